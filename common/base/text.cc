@@ -1,0 +1,52 @@
+#include "common/base/text.h"
+
+#include <fmt/core.h>
+
+#include <boost/locale/utf.hpp>
+
+namespace croupier {
+namespace {
+
+// The length of the printable character that `text` starts with, or 0.
+std::size_t PrintablePrefix(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  const char* next = text.data();
+  const utf::code_point c = utf::utf_traits<char>::decode(next, text.data() + text.size());
+  if (c == utf::illegal || c == utf::incomplete) return 0;
+  const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
+  const bool layout = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+  return control || layout ? 0 : next - text.data();
+}
+
+}  // namespace
+
+bool IsPrintable(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t length = PrintablePrefix(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string Escaped(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t length = PrintablePrefix(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+      text.remove_prefix(1);
+    } else {
+      result += text.substr(0, length);
+      text.remove_prefix(length);
+    }
+  }
+  return result;
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr std::size_t kLongest = 300;
+  return fmt::format("\"{}{}\"", Escaped(text.substr(0, kLongest)), text.size() > kLongest ? "..." : "");
+}
+
+}  // namespace croupier

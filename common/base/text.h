@@ -1,0 +1,18 @@
+// Keeps text from users harmless in logs, messages and terminals.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace croupier {
+
+// Whether `text` is well-formed UTF-8 without control characters, line separators or direction overrides.
+bool IsPrintable(std::string_view text);
+
+// `text` with every byte that is not part of a printable character written as \xNN.
+std::string Escaped(std::string_view text);
+
+// Escaped, in double quotes, and cut with "..." past 300 bytes.
+std::string Quoted(std::string_view text);
+
+}  // namespace croupier

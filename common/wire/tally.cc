@@ -1,0 +1,92 @@
+#include "common/wire/tally.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "common/base/limits.h"
+
+namespace croupier::wire {
+namespace {
+
+// A page is its width in bits, in one byte, and then its counts, low bits first.
+constexpr std::size_t PageSize(unsigned width) { return 1 + kTallyPagePartitions * width / 8; }
+
+void AppendPage(std::string& tally, const std::array<std::uint32_t, kTallyPagePartitions>& counts) {
+  const unsigned width = std::bit_width(*std::max_element(counts.begin(), counts.end()));
+  tally.push_back(static_cast<char>(width));
+  std::uint64_t pending = 0;
+  unsigned pending_bits = 0;
+  for (const std::uint32_t count : counts) {
+    pending |= std::uint64_t{count} << pending_bits;
+    for (pending_bits += width; pending_bits >= 8; pending_bits -= 8) {
+      tally.push_back(static_cast<char>(pending));
+      pending >>= 8;
+    }
+  }
+}
+
+}  // namespace
+
+std::string PackTally(Partition first, std::span<const std::uint32_t> counts) {
+  std::string tally;
+  for (std::size_t skip = first % kTallyPagePartitions; !counts.empty(); skip = 0) {
+    std::array<std::uint32_t, kTallyPagePartitions> page{};
+    const std::size_t taken = std::min(counts.size(), page.size() - skip);
+    std::copy_n(counts.begin(), taken, page.begin() + skip);
+    AppendPage(tally, page);
+    counts = counts.subspan(taken);
+  }
+  return tally;
+}
+
+Result<std::vector<ByteView>> SplitTally(ByteView tally) {
+  std::vector<ByteView> pages;
+  while (!tally.empty()) {
+    const unsigned width = static_cast<unsigned char>(tally.front());
+    if (width > 32 || PageSize(width) > tally.size() || pages.size() > TallyPageOf(kMaxPartitions - 1)) {
+      return Status(Code::kInvalid, "the tally is malformed");
+    }
+    pages.push_back(tally.substr(0, PageSize(width)));
+    tally.remove_prefix(PageSize(width));
+  }
+  return pages;
+}
+
+std::uint32_t CountInPage(ByteView page, Partition partition) {
+  const unsigned width = static_cast<unsigned char>(page.front());
+  const std::size_t bit = std::size_t{partition % kTallyPagePartitions} * width;
+  std::uint64_t word = 0;
+  for (std::size_t byte = (bit + width + 7) / 8; byte > bit / 8; --byte) {
+    word = word << 8 | static_cast<unsigned char>(page[byte]);
+  }
+  return (word >> bit % 8) & ((std::uint64_t{1} << width) - 1);
+}
+
+void AppendTallyRow(std::string& rows, AttemptUid attempt, ByteView page, Range partitions) {
+  Append(rows, attempt);
+  for (Partition partition = partitions.begin; partition < partitions.end; ++partition) {
+    std::uint32_t count = CountInPage(page, partition);
+    for (; count >= 0x80; count >>= 7) rows.push_back(static_cast<char>(count | 0x80));
+    rows.push_back(static_cast<char>(count));
+  }
+}
+
+std::optional<AttemptUid> TakeTallyRow(ByteView& rows, std::span<std::uint32_t> counts) {
+  if (rows.size() < sizeof(AttemptUid)) return std::nullopt;
+  const auto attempt = Load<AttemptUid>(rows.data());
+  rows.remove_prefix(sizeof attempt);
+  for (std::uint32_t& count : counts) {
+    count = 0;
+    for (unsigned shift = 0;; shift += 7) {
+      if (rows.empty() || shift > 28) return std::nullopt;
+      const auto byte = static_cast<unsigned char>(rows.front());
+      rows.remove_prefix(1);
+      count |= (byte & 0x7fU) << shift;
+      if (byte < 0x80) break;
+    }
+  }
+  return attempt;
+}
+
+}  // namespace croupier::wire
