@@ -1,0 +1,3 @@
+#include "croupier/croupier.h"
+
+const char* croupier_version() { return CROUPIER_VERSION; }

@@ -1,0 +1,231 @@
+// The C++ API of Croupier: move-only owners of the handles of croupier.h, whose contracts hold here too.
+// Failures are thrown as croupier::Error. Needs C++17.
+#ifndef CROUPIER_CROUPIER_HPP_
+#define CROUPIER_CROUPIER_HPP_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "croupier/croupier.h"
+
+namespace croupier {
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const croupier_error* error)
+      : std::runtime_error(croupier_error_message(error)), code_(croupier_error_code(error)) {
+    std::size_t count = 0;
+    const std::uint32_t* maps = croupier_error_lost_maps(error, &count);
+    lost_maps_.assign(maps, maps + count);
+  }
+
+  croupier_code code() const { return code_; }
+  // With CROUPIER_LOST: the maps to run again, ascending.
+  const std::vector<std::uint32_t>& lost_maps() const { return lost_maps_; }
+
+ private:
+  croupier_code code_;
+  std::vector<std::uint32_t> lost_maps_;
+};
+
+namespace detail {
+
+template <typename T, void (*Close)(T*)>
+struct Closer {
+  void operator()(T* handle) const { Close(handle); }
+};
+template <typename T, void (*Close)(T*)>
+using Handle = std::unique_ptr<T, Closer<T, Close>>;
+
+inline void ThrowIfError(croupier_error* error) {
+  if (error == nullptr) return;
+  const Handle<croupier_error, croupier_error_free> owner(error);
+  throw Error(error);
+}
+
+// These two turn what C cannot express into what the library refuses, rather than into another valid value.
+inline std::string WithoutNul(std::string text) {
+  for (char& byte : text) byte = byte == '\0' ? '\x7f' : byte;
+  return text;
+}
+inline std::uint64_t Milliseconds(std::chrono::milliseconds time) { return static_cast<std::uint64_t>(time.count()); }
+
+}  // namespace detail
+
+struct ClientOptions {
+  std::string application;
+  std::string masters{};                // Empty: $CROUPIER_MASTER, else 127.0.0.1:9097.
+  std::chrono::milliseconds timeout{};  // The longest wait without progress. 0: 60 s.
+  std::uint64_t memory_bytes = 0;       // At least 8 MiB. 0: 256 MiB.
+};
+
+struct ShuffleOptions {
+  std::uint32_t maps = 0;
+  std::uint32_t partitions = 0;
+  std::uint32_t replicas = 1;
+  std::chrono::milliseconds keep{};  // How long the application outlives its last client. 0: one hour.
+};
+
+enum class Compression : std::uint32_t {
+  kLz4 = CROUPIER_CODEC_LZ4,
+  kNone = CROUPIER_CODEC_NONE,
+  kZstd = CROUPIER_CODEC_ZSTD,
+};
+
+struct WriterOptions {
+  std::uint32_t map = 0;
+  std::uint64_t attempt = 0;
+  Compression codec = Compression::kLz4;
+};
+
+// Half-open. The default is everything.
+struct IndexRange {
+  std::uint32_t begin = 0;
+  std::uint32_t end = CROUPIER_END;
+};
+
+struct ReaderOptions {
+  IndexRange partitions{};
+  IndexRange maps{};
+  std::optional<std::uint64_t> generation{};
+  std::optional<std::vector<croupier_attempt>> attempts{};  // In place of `maps` and `generation`.
+};
+
+// One or more whole batches of one map for one partition. `data` is valid until the reader's next call to Next.
+struct Batches {
+  std::uint32_t partition = 0;
+  std::uint32_t map = 0;
+  std::string_view data;
+};
+
+// Destroying it before Commit aborts the attempt.
+class Writer {
+ public:
+  void Write(std::uint32_t partition, std::string_view batch) {
+    detail::ThrowIfError(croupier_writer_write(handle_.get(), partition, batch.data(), batch.size()));
+  }
+  // Returns whether the master chose this attempt for its map.
+  bool Commit() {
+    int chosen = 0;
+    detail::ThrowIfError(croupier_writer_commit(handle_.get(), &chosen));
+    return chosen != 0;
+  }
+  void Abort() { croupier_writer_abort(handle_.get()); }
+  void Cancel() { croupier_writer_cancel(handle_.get()); }  // From any thread.
+
+ private:
+  friend class Shuffle;
+  explicit Writer(croupier_writer* handle) : handle_(handle) {}
+  detail::Handle<croupier_writer, croupier_writer_close> handle_;
+};
+
+class Reader {
+ public:
+  // Empty at the end.
+  std::optional<Batches> Next() {
+    croupier_batches batches;
+    detail::ThrowIfError(croupier_reader_next(handle_.get(), &batches));
+    if (batches.size == 0) return std::nullopt;
+    return Batches{batches.partition, batches.map, {static_cast<const char*>(batches.data), batches.size}};
+  }
+  std::uint64_t Generation() {
+    std::uint64_t generation = 0;
+    detail::ThrowIfError(croupier_reader_generation(handle_.get(), &generation));
+    return generation;
+  }
+  void Cancel() { croupier_reader_cancel(handle_.get()); }  // From any thread.
+
+ private:
+  friend class Shuffle;
+  explicit Reader(croupier_reader* handle) : handle_(handle) {}
+  detail::Handle<croupier_reader, croupier_reader_close> handle_;
+};
+
+class Shuffle {
+ public:
+  std::uint32_t maps() const { return croupier_shuffle_maps(handle_.get()); }
+  std::uint32_t partitions() const { return croupier_shuffle_partitions(handle_.get()); }
+  std::uint32_t replicas() const { return croupier_shuffle_replicas(handle_.get()); }
+
+  Writer OpenWriter(const WriterOptions& options) const {
+    croupier_writer_options raw = CROUPIER_WRITER_OPTIONS_INIT;
+    raw.map = options.map;
+    raw.attempt = options.attempt;
+    raw.codec = static_cast<std::uint32_t>(options.codec);
+    croupier_writer* writer = nullptr;
+    detail::ThrowIfError(croupier_writer_open(handle_.get(), &raw, &writer));
+    return Writer(writer);
+  }
+
+  Reader OpenReader(const ReaderOptions& options = {}) const {
+    croupier_reader_options raw = CROUPIER_READER_OPTIONS_INIT;
+    raw.partition_begin = options.partitions.begin;
+    raw.partition_end = options.partitions.end;
+    raw.map_begin = options.maps.begin;
+    raw.map_end = options.maps.end;
+    raw.generation = options.generation.value_or(CROUPIER_ANY_GENERATION);
+    const croupier_attempt none{};  // An empty list is not the same as no list.
+    if (options.attempts) {
+      raw.attempts = options.attempts->empty() ? &none : options.attempts->data();
+      raw.attempt_count = options.attempts->size();
+    }
+    croupier_reader* reader = nullptr;
+    detail::ThrowIfError(croupier_reader_open(handle_.get(), &raw, &reader));
+    return Reader(reader);
+  }
+
+  void Delete() const { detail::ThrowIfError(croupier_shuffle_delete(handle_.get())); }
+
+ private:
+  friend class Client;
+  explicit Shuffle(croupier_shuffle* handle) : handle_(handle) {}
+  detail::Handle<croupier_shuffle, croupier_shuffle_close> handle_;
+};
+
+class Client {
+ public:
+  explicit Client(const ClientOptions& options) {
+    const std::string application = detail::WithoutNul(options.application);
+    const std::string masters = detail::WithoutNul(options.masters);
+    croupier_client_options raw = CROUPIER_CLIENT_OPTIONS_INIT;
+    raw.application = application.c_str();
+    raw.masters = masters.c_str();
+    raw.timeout_ms = detail::Milliseconds(options.timeout);
+    raw.memory_bytes = options.memory_bytes;
+    croupier_client* client = nullptr;
+    detail::ThrowIfError(croupier_client_open(&raw, &client));
+    handle_.reset(client);
+  }
+
+  Shuffle CreateShuffle(std::uint64_t id, const ShuffleOptions& options) const {
+    croupier_shuffle_options raw = CROUPIER_SHUFFLE_OPTIONS_INIT;
+    raw.maps = options.maps;
+    raw.partitions = options.partitions;
+    raw.replicas = options.replicas;
+    raw.keep_ms = detail::Milliseconds(options.keep);
+    croupier_shuffle* shuffle = nullptr;
+    detail::ThrowIfError(croupier_shuffle_create(handle_.get(), id, &raw, &shuffle));
+    return Shuffle(shuffle);
+  }
+
+  Shuffle OpenShuffle(std::uint64_t id) const {
+    croupier_shuffle* shuffle = nullptr;
+    detail::ThrowIfError(croupier_shuffle_open(handle_.get(), id, &shuffle));
+    return Shuffle(shuffle);
+  }
+
+  void DeleteApplication() const { detail::ThrowIfError(croupier_application_delete(handle_.get())); }
+
+ private:
+  detail::Handle<croupier_client, croupier_client_close> handle_;
+};
+
+}  // namespace croupier
+
+#endif  // CROUPIER_CROUPIER_HPP_
