@@ -1,0 +1,4 @@
+croupier_library(croupier_units SOURCES units.cc DEPS croupier_base)
+croupier_library(croupier_config
+  SOURCES setting_type.cc settings.cc source.cc text_file.cc
+  DEPS croupier_net croupier_units yaml-cpp)

@@ -1,0 +1,61 @@
+// Where a daemon stands between its start and its stop. Thread-safe.
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/net/address.h"
+
+namespace croupier {
+
+// What the ready file says, beside the pid. The addresses are the advertised ones.
+struct ReadyInfo {
+  std::string id;
+  HostPort rpc;
+  HostPort http;
+  std::optional<HostPort> data;
+};
+
+class Lifecycle {
+ public:
+  // `ready_file` may be empty.
+  explicit Lifecycle(std::filesystem::path ready_file = {}) : ready_file_(std::move(ready_file)) {}
+
+  // Says that the daemon serves: logs it, and writes the ready file whole. Does nothing after a stop was requested.
+  Status AnnounceReady(const ReadyInfo& info);
+
+  // Removes the ready file and ends the waits below. The first failure given here becomes the daemon's outcome.
+  void RequestStop(Status reason = {});
+
+  void WaitForStop();
+
+  // A pause that a stop cuts short, for retries during start-up. Returns whether a stop was requested.
+  bool WaitForStop(Duration timeout);
+
+  // For a std::stop_callback that cancels other work.
+  std::stop_token stop_token() const { return stop_.get_token(); }
+  bool stopping() const { return stop_.stop_requested(); }
+
+  // Success from AnnounceReady until RequestStop, and kUnavailable before and after: the answer to /readyz.
+  Status Readiness() const;
+
+  Status outcome() const;
+
+ private:
+  enum class Phase : std::uint8_t { kStarting, kServing, kStopping };
+
+  const std::filesystem::path ready_file_;
+  std::stop_source stop_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any stopped_;
+  Phase phase_ = Phase::kStarting;
+  Status outcome_;
+};
+
+}  // namespace croupier

@@ -1,0 +1,41 @@
+// A daemon's log: one line per event, on standard error. Thread-safe, and usable without any set-up.
+//
+//   LogInfo("worker {} registered from {}", ToString(id), address.ToString());
+//
+// Unprintable bytes are escaped, so no argument can forge a line.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+
+namespace croupier {
+
+enum class LogLevel : std::uint8_t { kDebug, kInfo, kWarning, kError };
+
+// Drops what is below `level`, which starts as kInfo.
+void SetLogLevel(LogLevel level);
+
+void LogFormatted(LogLevel level, fmt::string_view format, fmt::format_args arguments);
+
+template <typename... Args>
+void LogDebug(fmt::format_string<Args...> format, Args&&... arguments) {
+  LogFormatted(LogLevel::kDebug, format, fmt::make_format_args(arguments...));
+}
+
+template <typename... Args>
+void LogInfo(fmt::format_string<Args...> format, Args&&... arguments) {
+  LogFormatted(LogLevel::kInfo, format, fmt::make_format_args(arguments...));
+}
+
+template <typename... Args>
+void LogWarning(fmt::format_string<Args...> format, Args&&... arguments) {
+  LogFormatted(LogLevel::kWarning, format, fmt::make_format_args(arguments...));
+}
+
+template <typename... Args>
+void LogError(fmt::format_string<Args...> format, Args&&... arguments) {
+  LogFormatted(LogLevel::kError, format, fmt::make_format_args(arguments...));
+}
+
+}  // namespace croupier
