@@ -1,0 +1,135 @@
+#include "tests/support/cluster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/files.h"
+
+namespace croupier::test {
+namespace {
+
+bool HasSanitizerReport(const std::string& log) {
+  return log.find("Sanitizer:") != std::string::npos || log.find("runtime error:") != std::string::npos;
+}
+
+// `defaults`, with those of `given` that are not for `other_role` added or in their place.
+std::vector<std::string> Merge(std::vector<std::string> defaults, const std::vector<std::string>& given,
+                               std::string_view other_role) {
+  for (const std::string& setting : given) {
+    if (setting.starts_with(other_role)) continue;
+    const std::string key = setting.substr(0, setting.find('=') + 1);
+    std::erase_if(defaults, [&](const std::string& other) { return other.starts_with(key); });
+    defaults.push_back(setting);
+  }
+  return defaults;
+}
+
+}  // namespace
+
+Daemon::Daemon(std::string role, std::filesystem::path home, std::vector<std::string> settings)
+    : role_(std::move(role)), home_(std::move(home)), settings_(std::move(settings)) {
+  std::filesystem::create_directories(home_);
+}
+
+Status Daemon::Start() {
+  CROUPIER_CHECK(!process_);
+  const std::filesystem::path ready_file = home_ / "ready.json";
+  std::filesystem::remove(ready_file);
+
+  Command command{.arguments = {BuiltProgram("croupier-" + role_), "--ready-file", ready_file}};
+  const auto set = [&](const std::string& setting) {
+    command.arguments.insert(command.arguments.end(), {"--set", setting});
+  };
+  std::vector<std::string> services = {"rpc", "http"};
+  if (role_ == "worker") services.emplace_back("data");
+  for (const std::string& service : services) {
+    set(fmt::format("{}.{}_port={}", role_, service, ready_.empty() ? 0 : port(service)));
+  }
+  set(fmt::format("{}={}", role_ == "worker" ? "worker.dirs" : "master.dir", data_dir().string()));
+  std::ranges::for_each(settings_, set);
+
+  process_ = std::make_unique<Process>(command);
+  const auto ready = [&] { return std::filesystem::exists(ready_file); };
+  if (!WaitUntil([&] { return ready() || !process_->Running(); }) || !ready()) {
+    return {Code::kInternal, fmt::format("the {} did not start:\n{}", role_, process_->err())};
+  }
+  const nlohmann::json fields = nlohmann::json::parse(ReadFile(ready_file));
+  ready_["id"] = fields.at("id");
+  for (const std::string& service : services) ready_[service] = fields.at(service);
+  return {};
+}
+
+Status Daemon::Stop() {
+  if (!process_) return {};
+  process_->Signal(SIGTERM);
+  process_->Signal(SIGCONT);  // A test may have frozen it.
+  const Outcome outcome = process_->Wait(kPatience);
+  process_.reset();
+  earlier_logs_ += outcome.err;
+  if (outcome.status == 0 && !HasSanitizerReport(outcome.err)) return {};
+  return {Code::kInternal, fmt::format("the {} ended with status {}:\n{}", role_, outcome.status, outcome.err)};
+}
+
+Status Daemon::Restart() {
+  RETURN_IF_ERROR(Stop());
+  return Start();
+}
+
+Process& Daemon::process() {
+  CROUPIER_CHECK(process_);
+  return *process_;
+}
+
+std::string Daemon::log() const {
+  return fmt::format("--- {} ---\n{}{}", home_.filename().string(), earlier_logs_, process_ ? process_->err() : "");
+}
+
+int Daemon::port(const std::string& service) const {
+  const std::string& text = address(service);
+  return std::stoi(text.substr(text.rfind(':') + 1));
+}
+
+Result<std::unique_ptr<Cluster>> Cluster::Start(const ClusterOptions& options) {
+  std::unique_ptr<Cluster> cluster(new Cluster);
+  const std::filesystem::path& dir = cluster->dir_.path();
+  RETURN_IF_ERROR(
+      cluster->daemons_.emplace_back("master", dir / "master", Merge({}, options.settings, "worker.")).Start());
+
+  const std::vector<std::string> settings = Merge({fmt::format("worker.masters=[\"{}\"]", cluster->address()),
+                                                   "worker.buffer_dir=" + cluster->buffer_dir_.path().string(),  //
+                                                   "worker.memory=256MiB"},
+                                                  options.settings, "master.");
+  for (int i = 0; i < options.workers; ++i) {
+    RETURN_IF_ERROR(cluster->daemons_.emplace_back("worker", dir / fmt::format("worker-{}", i), settings).Start());
+  }
+  return cluster;
+}
+
+Status Cluster::Stop() {
+  Status first;
+  for (auto daemon = daemons_.rbegin(); daemon != daemons_.rend(); ++daemon) {
+    if (Status status = daemon->Stop(); first.ok()) first = std::move(status);
+  }
+  return first;
+}
+
+std::string Cluster::Logs() const {
+  std::string logs;
+  for (const Daemon& daemon : daemons_) logs += daemon.log();
+  return logs;
+}
+
+Command Cluster::CliCommand(std::vector<std::string> arguments, std::string input) const {
+  arguments.insert(arguments.begin(), BuiltProgram("croupier"));
+  return {
+      .arguments = std::move(arguments), .input = std::move(input), .environment = {"CROUPIER_MASTER=" + address()}};
+}
+
+Outcome Cluster::Cli(std::vector<std::string> arguments, std::string input) const {
+  return RunToEnd(CliCommand(std::move(arguments), std::move(input)));
+}
+
+}  // namespace croupier::test

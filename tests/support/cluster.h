@@ -1,0 +1,81 @@
+// A master and workers, as real processes on loopback, in directories that go when the cluster does.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "tests/support/process.h"
+#include "tests/support/temp_dir.h"
+
+namespace croupier::test {
+
+// One daemon over all of its runs. Its first run takes free ports, and later ones the same.
+class Daemon {
+ public:
+  // `role` is "master" or "worker". `home` takes its ready file; `settings` are KEY=VALUE.
+  Daemon(std::string role, std::filesystem::path home, std::vector<std::string> settings);
+
+  // Returns once it serves.
+  Status Start();
+  // Sends SIGTERM, if it runs. Fails unless it exits with status 0 and no sanitizer report.
+  Status Stop();
+  Status Restart();
+
+  Process& process();  // Of the current run.
+  std::string log() const;
+
+  // From its ready file.
+  const std::string& id() const { return ready_.at("id"); }
+  const std::string& address(const std::string& service) const { return ready_.at(service); }  // rpc, http or data.
+  int port(const std::string& service) const;
+
+  std::filesystem::path data_dir() const { return home_ / "data"; }
+
+ private:
+  std::string role_;
+  std::filesystem::path home_;
+  std::vector<std::string> settings_;
+  std::map<std::string, std::string> ready_;
+  std::unique_ptr<Process> process_;
+  std::string earlier_logs_;
+};
+
+struct ClusterOptions {
+  int workers = 1;
+  // KEY=VALUE. Keys under "master." and "worker." go to that daemon, and others to both. worker.memory is 256MiB
+  // unless it is given.
+  std::vector<std::string> settings;
+};
+
+// Start it from a thread that outlives it.
+class Cluster {
+ public:
+  static Result<std::unique_ptr<Cluster>> Start(const ClusterOptions& options);
+
+  // Stops every daemon, and returns the first unclean end. Without it, the destructor kills them.
+  Status Stop();
+
+  Daemon& master() { return daemons_.front(); }
+  Daemon& worker(int index) { return daemons_.at(1 + index); }
+  const std::string& address() const { return daemons_.front().address("rpc"); }
+  std::string Logs() const;
+
+  // `croupier ARGUMENTS...`, aimed at this cluster.
+  Command CliCommand(std::vector<std::string> arguments, std::string input = {}) const;
+  Outcome Cli(std::vector<std::string> arguments, std::string input = {}) const;
+
+ private:
+  Cluster() = default;
+
+  TempDir dir_;
+  TempDir buffer_dir_{"/dev/shm"};
+  std::deque<Daemon> daemons_;
+};
+
+}  // namespace croupier::test
