@@ -1,0 +1,126 @@
+#include "common/model/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/limits.h"
+#include "common/proto/convert.h"
+#include "common/proto/master.pb.h"
+
+namespace croupier {
+namespace {
+
+Status Bad(std::size_t slot, std::string_view problem) {
+  return {Code::kCorrupt, fmt::format("slot {} of the placement {}", slot, problem)};
+}
+
+Slot ToSlot(const v1::Slot& message) {
+  Slot slot{.partitions = FromProto(message.partitions())};
+  for (const std::uint64_t worker : message.workers()) slot.workers.push_back(WorkerId{worker});
+  if (message.has_predecessor()) slot.predecessor = message.predecessor();
+  return slot;
+}
+
+bool HasSoundWorkers(const Slot& slot) {
+  if (slot.workers.empty() || slot.workers.size() > kMaxReplicas) return false;
+  return std::ranges::all_of(slot.workers, [&](WorkerId id) { return std::ranges::count(slot.workers, id) == 1; });
+}
+
+}  // namespace
+
+Status Placement::Append(std::span<const Slot> group) {
+  if (group.empty()) return Bad(version(), "is missing");
+  const std::optional<SlotId> predecessor = group.front().predecessor;
+  if (!predecessor && version() > 0) return Bad(version(), "has no predecessor");
+  if (predecessor && (*predecessor >= version() || !Successors(*predecessor).empty())) {
+    return Bad(version(), "succeeds a slot that is not current");
+  }
+
+  Range uncovered = predecessor ? slot(*predecessor).partitions : Range{0, partitions_};
+  Range ids{version(), version()};
+  for (const Slot& added : group) {
+    if (added.predecessor != predecessor || added.partitions.begin != uncovered.begin || added.partitions.empty()) {
+      return Bad(ids.end, "does not continue the one before it");
+    }
+    if (!HasSoundWorkers(added)) return Bad(ids.end, "does not name one worker for each replica");
+    uncovered.begin = added.partitions.end;
+    ++ids.end;
+  }
+  if (uncovered.begin != uncovered.end) return Bad(ids.end - 1, "ends at the wrong partition");
+
+  (predecessor ? nodes_[*predecessor].successors : first_group_) = ids;
+  for (const Slot& added : group) nodes_.push_back({.slot = added});
+  return {};
+}
+
+Status Placement::Apply(const v1::PlacementUpdate& update) {
+  if (update.first_slot() > version()) return Bad(version(), "is missing");
+  std::vector<Slot> group;
+  SlotId id = update.first_slot();
+  for (const v1::Slot& message : update.slots()) {
+    Slot next = ToSlot(message);
+    if (id < version()) {
+      if (next != slot(id)) return Bad(id, "has changed");
+    } else {
+      if (!group.empty() && next.predecessor != group.front().predecessor) {
+        RETURN_IF_ERROR(Append(group));
+        group.clear();
+      }
+      group.push_back(std::move(next));
+    }
+    ++id;
+  }
+  return group.empty() ? Status() : Append(group);
+}
+
+void Placement::Describe(std::uint32_t known_slots, v1::PlacementUpdate* update) const {
+  CROUPIER_CHECK(known_slots <= version());
+  update->set_first_slot(known_slots);
+  for (SlotId id = known_slots; id < version(); ++id) {
+    const Slot& described = slot(id);
+    v1::Slot* message = update->add_slots();
+    ToProto(described.partitions, message->mutable_partitions());
+    for (const WorkerId worker : described.workers) message->add_workers(static_cast<std::uint64_t>(worker));
+    if (described.predecessor) message->set_predecessor(*described.predecessor);
+  }
+}
+
+bool Placement::HadVersion(std::uint32_t version) const {
+  if (version == 0 || version >= nodes_.size()) return version <= nodes_.size();
+  return slot(version).predecessor != slot(version - 1).predecessor;
+}
+
+bool Placement::WasCurrent(SlotId id, std::uint32_t version) const {
+  if (id >= version) return false;
+  const Range successors = Successors(id);
+  return successors.empty() || successors.begin >= version;
+}
+
+std::vector<SlotId> Placement::Current() const {
+  std::vector<SlotId> current;
+  for (SlotId id = 0; id < version(); ++id) {
+    if (Successors(id).empty()) current.push_back(id);
+  }
+  std::ranges::sort(current, {}, [this](SlotId id) { return slot(id).partitions.begin; });
+  return current;
+}
+
+std::vector<SlotId> Placement::Overlapping(Range partitions) const {
+  std::vector<SlotId> found;
+  if (partitions.empty()) return found;
+  const auto search = [&](Range group) {
+    const auto end = nodes_.begin() + group.end;
+    auto next = std::partition_point(nodes_.begin() + group.begin, end,
+                                     [&](const Node& other) { return other.slot.partitions.end <= partitions.begin; });
+    for (; next != end && next->slot.partitions.Overlaps(partitions); ++next) {
+      found.push_back(static_cast<SlotId>(next - nodes_.begin()));
+    }
+  };
+  search(first_group_);
+  for (std::size_t i = 0; i < found.size(); ++i) search(Successors(found[i]));
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace croupier
