@@ -1,2 +1,2 @@
 croupier_library(croupier_rpc SOURCES grpc_status.cc master_client.cc server.cc
-                 DEPS croupier_base croupier_master_grpc spdlog::spdlog)
+                 DEPS croupier_log croupier_master_grpc croupier_net)

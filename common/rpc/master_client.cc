@@ -6,13 +6,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
 
 #include "common/base/ids.h"
 #include "common/base/text.h"
+#include "common/net/address.h"
 #include "common/proto/master.grpc.pb.h"
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/limits.h"
@@ -29,22 +29,6 @@ constexpr Duration kFirstPatience = 2s;         // With a silent master, if ther
 constexpr Duration kLongestCall = 24h * 3'650;  // Keeps deadlines from overflowing.
 
 TimePoint Now() { return std::chrono::steady_clock::now(); }
-
-bool IsHostAndPort(std::string_view address) {
-  const std::size_t colon = address.rfind(':');
-  if (colon == std::string_view::npos) return false;
-  std::uint16_t port = 0;
-  const char* end = address.data() + address.size();
-  const auto parsed = std::from_chars(address.data() + colon + 1, end, port);
-  if (parsed.ec != std::errc() || parsed.ptr != end || port == 0) return false;
-
-  std::string_view host = address.substr(0, colon);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (bracketed) host = host.substr(1, host.size() - 2);
-  return !host.empty() && std::ranges::all_of(host, [&](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' || (bracketed && c == ':');
-  });
-}
 
 std::shared_ptr<Stub> NewStub(const std::string& address) {
   grpc::ChannelArguments arguments;
@@ -161,8 +145,8 @@ class MasterClient::Channels {
   Status Unreachable(const std::vector<std::string>& reasons) const {
     std::string tried;
     for (std::size_t i = 0; i < reasons.size(); ++i) {
-      if (!reasons[i].empty())
-        tried += fmt::format("{}{} ({})", tried.empty() ? "" : " or ", addresses_[i], reasons[i]);
+      if (reasons[i].empty()) continue;
+      tried += fmt::format("{}{} ({})", tried.empty() ? "" : " or ", addresses_[i], reasons[i]);
     }
     return {Code::kTimeout, fmt::format("cannot reach the master at {}; check that it runs there", tried)};
   }
@@ -175,14 +159,13 @@ class MasterClient::Channels {
 
 Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std::string>& addresses) {
   if (addresses.empty()) return Status(Code::kInvalid, "no master is named; give one as HOST:PORT");
+  std::vector<std::string> checked;
   for (const std::string& address : addresses) {
-    if (!IsHostAndPort(address)) {
-      return Status(Code::kInvalid, fmt::format("master address {} must be HOST:PORT, such as 127.0.0.1:9097 or "
-                                                "[::1]:9097",
-                                                Quoted(address)));
-    }
+    const Result<HostPort> parsed = ParseHostPort(address);
+    if (!parsed.ok()) return parsed.status().WithContext("master");
+    checked.push_back(parsed->ToString());
   }
-  return std::unique_ptr<MasterClient>(new MasterClient(std::make_unique<Channels>(addresses)));
+  return std::unique_ptr<MasterClient>(new MasterClient(std::make_unique<Channels>(checked)));
 }
 
 MasterClient::MasterClient(std::unique_ptr<Channels> channels) : channels_(std::move(channels)) {}
