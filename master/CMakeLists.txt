@@ -1,0 +1,15 @@
+croupier_proto(croupier_master_records records.proto DEPS croupier_master_proto)
+
+croupier_library(croupier_master_state
+  SOURCES applications.cc placement_policy.cc record_key.cc served_calls.cc shuffle.cc state_machine.cc
+          state_machine_restore.cc workers.cc
+  DEPS croupier_master_records croupier_model)
+
+croupier_library(croupier_master_store SOURCES rocks_store.cc DEPS croupier_base ${ROCKSDB_LIBRARY})
+
+croupier_library(croupier_master_server
+  SOURCES durable_state.cc master.cc service.cc
+  DEPS croupier_daemon croupier_master_state croupier_master_store croupier_rpc)
+
+croupier_executable(croupier-master SOURCES main.cc DEPS croupier_master_server)
+install(TARGETS croupier-master DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,0 +1,43 @@
+// A running master: its store, its state, and its RPC and HTTP ports. Destroying it stops it.
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/daemon/http_server.h"
+#include "common/daemon/lifecycle.h"
+#include "common/rpc/server.h"
+#include "master/awake_clock.h"
+#include "master/options.h"
+#include "master/store.h"
+
+namespace croupier::master {
+
+class DurableState;
+
+class Master {
+ public:
+  // `clock` and `lifecycle` must outlive it.
+  static Result<std::unique_ptr<Master>> Start(const Options& options, const Clock& clock, const Lifecycle& lifecycle);
+  ~Master();
+
+  const ReadyInfo& info() const { return info_; }
+
+ private:
+  explicit Master(const Clock& clock);
+  Status LoadState(const Options& options);
+
+  // In the order of starting. They stop in reverse.
+  AwakeClock clock_;
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<DurableState> state_;
+  std::shared_ptr<grpc::Service> service_;
+  std::unique_ptr<RpcServer> rpc_;
+  std::unique_ptr<HttpServer> http_;
+  std::jthread ticker_;
+  ReadyInfo info_;
+};
+
+}  // namespace croupier::master
