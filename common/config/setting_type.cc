@@ -13,8 +13,8 @@ namespace {
 using Path = std::filesystem::path;
 
 template <typename T, typename Parse, typename Format>
-SettingType<T> Scalar(std::string name, Parse parse, Format format) {
-  return {.name = std::move(name),
+SettingType<T> Scalar(const char* name, Parse parse, Format format) {
+  return {.name = name,
           .parse = [parse](const Words& words) -> Result<T> { return parse(words.front()); },
           .format = [format](const T& value) { return Words{format(value)}; }};
 }

@@ -96,7 +96,9 @@ class Settings {
   // For HostType(), ChoiceType(...) or a type of the caller's own.
   template <typename T>
   Setting<T> Add(std::string key, T* field, SettingType<T> type, std::string help) {
-    SettingEntry entry{.key = std::move(key), .help = std::move(help), .type_name = type.name, .is_list = type.is_list};
+    SettingEntry entry{.type_name = type.name, .is_list = type.is_list};
+    entry.key = std::move(key);
+    entry.help = std::move(help);
     entry.parse = [field, parse = std::move(type.parse)](const Words& words) -> Status {
       ASSIGN_OR_RETURN(*field, parse(words));
       return {};
