@@ -1,0 +1,46 @@
+# Settings of croupier-worker. docs/configuration.md is the reference.
+#
+#   croupier-worker --config conf/worker.yaml
+#
+# A line such as "#key: value" shows a default; remove the # to change it.
+
+worker:
+  # Data directories, one per disk.
+  dirs:
+    - /var/lib/croupier/worker
+
+  # Where the master's rpc_port is.
+  #masters: [127.0.0.1:9097]
+
+  # The default serves only this machine. 0.0.0.0 or "::" listens on every interface; there is no authentication, so
+  # use those only on a network that you trust.
+  #host: 127.0.0.1
+
+  # The name that clients connect to. Set it behind NAT, or on a machine with several networks.
+  #advertise: auto
+
+  # For administration.
+  #rpc_port: 9094
+
+  # For pushes and fetches.
+  #data_port: 9095
+
+  # For /, /metrics, /healthz and /readyz.
+  #http_port: 9096
+
+  # Limit for the whole process, from 128MiB up. More memory gives longer runs on disk, and so faster reads.
+  # auto follows the cgroup or the machine.
+  #memory: auto
+
+  # Where the arena, the worker's buffer memory, lives. It should be a file system in memory.
+  #buffer_dir: /dev/shm
+
+  # Space to leave free on each disk. auto is 5% of the disk, and at most 5GiB.
+  #disk_reserve: auto
+
+  # A rack or an availability zone. Replicas go to different zones where they can.
+  #zone:
+
+log:
+  # debug, info, warning or error.
+  #level: info
