@@ -1,0 +1,27 @@
+// How a command reaches a cluster, and how the client library's errors come back.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "client/cli/command.h"
+#include "common/net/address.h"
+#include "croupier/croupier.hpp"
+
+namespace croupier::cli {
+
+struct Connection {
+  std::vector<HostPort> masters = {{"127.0.0.1", 9097}};
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+
+  // A command's own options, and then those that set this object.
+  std::vector<Option> After(std::vector<Option> options);
+
+  Client Open(const std::string& application) const;
+};
+
+// For lost data, the message ends with a line that lists every map to run again.
+Status ToStatus(const Error& error);
+
+}  // namespace croupier::cli

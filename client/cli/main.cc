@@ -1,0 +1,44 @@
+// The `croupier` program.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <exception>
+
+#include "client/cli/command_line.h"
+#include "client/cli/connection.h"
+#include "client/cli/output.h"
+
+namespace croupier::cli {
+namespace {
+
+// A socket would take the number of a closed standard stream, and get the results. What takes it here fails each use.
+void OccupyClosedStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+Status Run(int argc, char** argv) {
+  try {
+    const std::array commands = {NewLocalCommand(),  NewCreateCommand(), NewWriteCommand(), NewReadCommand(),
+                                 NewDeleteCommand(), NewStatusCommand(), NewBenchCommand()};
+    ASSIGN_OR_RETURN(Command* const command, ParseCommandLine(argc, argv, commands));
+    return command == nullptr ? Status() : command->Run();
+  } catch (const Error& error) {
+    return ToStatus(error);
+  } catch (const std::exception& error) {
+    return {Code::kInternal, error.what()};
+  }
+}
+
+}  // namespace
+}  // namespace croupier::cli
+
+int main(int argc, char** argv) {
+  croupier::cli::OccupyClosedStreams();
+  const croupier::Status status = croupier::cli::Run(argc, argv);
+  if (!status.ok()) croupier::cli::Say(status.message());
+  return croupier::ExitStatus(status.code());
+}
