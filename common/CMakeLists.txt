@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(net)
 add_subdirectory(config)
+add_subdirectory(sizing)
 add_subdirectory(daemon)
 add_subdirectory(fs)
 add_subdirectory(proto)

@@ -1,0 +1,78 @@
+// The file system behind an interface, so that tests can make any operation fail, stall or fall short.
+//
+// Thread-safe. Every error names its path. Interrupted and partial transfers are continued, never reported.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+#include "common/base/status.h"
+
+namespace croupier {
+
+using Path = std::filesystem::path;
+
+class File {
+ public:
+  virtual ~File() = default;
+
+  // Fills `to`. kCorrupt if the file ends first.
+  virtual Status ReadAt(std::uint64_t offset, MutableByteView to) = 0;
+  virtual Status WriteAt(std::uint64_t offset, std::span<const ByteView> parts) = 0;
+  // Sends up to `size` bytes to a non-blocking socket without copying them. 0 means that the socket is full.
+  virtual Result<std::size_t> SendTo(int socket, std::uint64_t offset, std::size_t size) = 0;
+  // Starts to read a range into the page cache.
+  virtual Status ReadAhead(std::uint64_t offset, std::size_t size) = 0;
+  virtual Result<std::uint64_t> Size() = 0;
+  virtual Status Resize(std::uint64_t size) = 0;
+  // Reserves space, so that a store to a mapping of the range cannot fail.
+  virtual Status Allocate(std::uint64_t offset, std::uint64_t size) = 0;
+  virtual Status Deallocate(std::uint64_t offset, std::uint64_t size) = 0;
+  virtual Status Sync() = 0;
+  // Exclusive until the file is closed. kConflict if another holds it.
+  virtual Status Lock() = 0;
+  // For mmap.
+  virtual int descriptor() const = 0;
+};
+
+enum class OpenMode : std::uint8_t {
+  kRead,     // Directories too.
+  kWrite,    // The file must exist.
+  kReplace,  // Creates or empties it.
+  kPrivate,  // Reads and writes; creates it if need be. For shared directories: refuses links and others' files.
+};
+
+struct DiskSpace {
+  std::uint64_t device = 0;  // Equal for paths that share their space.
+  std::uint64_t capacity = 0;
+  std::uint64_t available = 0;
+};
+
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+
+  virtual Result<std::unique_ptr<File>> Open(const Path& path, OpenMode mode) = 0;
+  virtual Status CreateDirectories(const Path& path) = 0;
+  virtual Result<std::vector<std::string>> List(const Path& directory) = 0;
+  // Succeeds if there is nothing to remove.
+  virtual Status RemoveAll(const Path& path) = 0;
+  virtual Status Rename(const Path& from, const Path& to) = 0;
+  virtual Result<DiskSpace> Space(const Path& path) = 0;
+
+  Result<bool> Exists(const Path& path);
+  Status Sync(const Path& path);
+  // kInvalid if the file has more than `limit` bytes.
+  Result<std::string> ReadWhole(const Path& path, std::uint64_t limit);
+  // After a crash, `path` has its old content or all of the new.
+  Status WriteWhole(const Path& path, ByteView content);
+};
+
+std::unique_ptr<FileSystem> NewPosixFileSystem();
+
+}  // namespace croupier

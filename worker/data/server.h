@@ -1,0 +1,31 @@
+// The data port: it accepts connections, and serves them on several threads.
+#pragma once
+
+#include <memory>
+
+#include "common/base/clock.h"
+#include "common/net/listener.h"
+
+namespace croupier::worker {
+
+class DataService;
+
+class DataServer {
+ public:
+  struct Options {
+    unsigned push_threads = 1;
+    unsigned fetch_threads = 1;
+    std::size_t max_connections = 1;
+  };
+
+  static std::unique_ptr<DataServer> Start(Listener listener, DataService& service, const Clock& clock,
+                                           const Options& options);
+  // Breaks every connection, and waits for the requests that storage is serving.
+  virtual ~DataServer() = default;
+
+  // Both are thread-safe. Call BreakStalled a few times a second.
+  virtual void BreakStalled() = 0;
+  virtual std::size_t connections() const = 0;
+};
+
+}  // namespace croupier::worker

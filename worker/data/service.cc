@@ -1,0 +1,151 @@
+#include "worker/data/service.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/limits.h"
+#include "common/daemon/log.h"
+#include "common/proto/convert.h"
+#include "common/wire/crc32c.h"
+#include "common/wire/message.h"
+
+namespace croupier::worker {
+namespace {
+
+// The most that one reply copies. Long extents need no buffer.
+constexpr std::size_t kFetchBuffer = kMiB;
+
+Stream FromProto(const v1::Stream& stream) {
+  return {{croupier::FromProto(stream.shuffle()), stream.slot()}, stream.map(), AttemptUid{stream.attempt_uid()}};
+}
+
+Selection FromProto(const v1::Selection& selection) {
+  return {{croupier::FromProto(selection.shuffle()), selection.slot()},
+          croupier::FromProto(selection.partitions()),
+          croupier::FromProto(selection.maps())};
+}
+
+std::size_t MaxBytes(const v1::Fetch& fetch) {
+  return std::clamp<std::size_t>(fetch.max_bytes(), wire::kMinFetchSize, kMaxFrameSize);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const WorkerMemory& memory) {
+  ASSIGN_OR_RETURN(Mapping fetches, Mapping::Private(memory.fetches.count));
+  ASSIGN_OR_RETURN(Mapping confirms, Mapping::Private(memory.confirms.count));
+  return std::unique_ptr<DataService>(new DataService(storage, std::move(fetches), std::move(confirms)));
+}
+
+DataService::DataService(Storage& storage, Mapping fetches, Mapping confirms)
+    : storage_(storage),
+      fetch_memory_(std::move(fetches)),
+      confirm_memory_(std::move(confirms)),
+      fetches_(fetch_memory_.bytes()),
+      confirms_(confirm_memory_.bytes()) {}
+
+Result<Peer> DataService::Greet(const v1::Request& request, std::size_t bulk_size) const {
+  const v1::Hello& hello = request.hello();
+  if (bulk_size > 0 || (hello.purpose() != v1::Hello::PUSH && hello.purpose() != v1::Hello::FETCH)) {
+    return Status(Code::kInvalid, "a connection must start with a Hello that states its purpose");
+  }
+  RETURN_IF_ERROR(CheckApplicationId(hello.application()));
+  if (const WorkerId wanted{hello.worker()}; wanted != storage_.worker()) {
+    return Status(Code::kLost, fmt::format("this address is now worker {}'s, not {}'s", ToString(storage_.worker()),
+                                           ToString(wanted)));
+  }
+  return Peer{hello.purpose() == v1::Hello::PUSH, hello.application(),
+              Owner{std::hash<std::string>()(hello.application())}};
+}
+
+void DataService::Reserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size,
+                          BufferPool::Grant grant) {
+  const bool reads = !peer.pushes && bulk_size == 0;
+  if (peer.pushes && request.has_push()) {
+    storage_.Reserve(peer.owner, bulk_size, std::move(grant));
+  } else if (peer.pushes && request.has_confirm()) {
+    confirms_.Acquire(peer.owner, bulk_size, std::move(grant));
+  } else if (reads && request.has_tally()) {
+    fetches_.Acquire(peer.owner, wire::kMinFetchSize, std::move(grant));
+  } else if (reads && request.has_fetch()) {
+    fetches_.Acquire(peer.owner, std::min(MaxBytes(request.fetch()), kFetchBuffer), std::move(grant));
+  } else {
+    grant(Status(Code::kInvalid, "the request is unknown to this worker, or not of this connection's purpose"));
+  }
+}
+
+BufferPool& DataService::PoolFor(const v1::Request& request) {
+  if (request.has_push()) return storage_.pool();
+  return request.has_confirm() ? confirms_ : fetches_;
+}
+
+MutableByteView DataService::BulkIn(const v1::Request& request, const Buffer& buffer) {
+  if (request.has_push()) return Frame::BytesIn(buffer);
+  return {buffer.data(), request.has_confirm() ? buffer.size() : 0};
+}
+
+Answer DataService::Serve(const v1::Request& request, Buffer buffer) {
+  Answer answer;
+  Status status;
+  if (request.has_push()) {
+    status = Push(request, std::move(buffer), answer);
+  } else if (request.has_confirm()) {
+    status = Confirm(request, buffer);
+  } else if (request.has_tally()) {
+    status = Tally(request.tally(), std::move(buffer), answer);
+  } else {
+    status = Fetch(request.fetch(), std::move(buffer), answer);
+  }
+  if (!status.ok()) return {.reply = Refuse(status)};
+  return answer;
+}
+
+v1::Reply DataService::Refuse(const Status& reason) {
+  LogDebug("refusing a request: {}", reason.message());
+  ++traffic_.refusals;
+  v1::Reply reply;
+  // Cut so that the head stays within its limit even if every byte is escaped.
+  ToProto(Status(reason.code(), reason.message().substr(0, 900)), reply.mutable_error());
+  return reply;
+}
+
+void DataService::FailWaiters(const Status& reason) {
+  for (BufferPool* pool : {&storage_.pool(), &fetches_, &confirms_}) pool->FailWaiters(reason);
+}
+
+Status DataService::Push(const v1::Request& request, Buffer buffer, Answer& answer) {
+  const v1::Push& push = request.push();
+  const std::size_t size = Frame::BytesIn(buffer).size();
+  ASSIGN_OR_RETURN(const bool move,
+                   storage_.Push(std::move(buffer), FromProto(push.stream()), push.frame(), request.bulk_crc()));
+  answer.reply.set_move(move);
+  traffic_.pushed_bytes += size;
+  return {};
+}
+
+Status DataService::Confirm(const v1::Request& request, const Buffer& buffer) {
+  const v1::Confirm& confirm = request.confirm();
+  const ByteView tally(buffer.data(), buffer.size());
+  if (wire::Crc32c(tally) != request.bulk_crc()) return {Code::kCorrupt, "the tally fails its checksum"};
+  return storage_.Confirm(FromProto(confirm.stream()), confirm.frames(), confirm.first_page(), tally);
+}
+
+Status DataService::Tally(const v1::Tally& tally, Buffer buffer, Answer& answer) {
+  Pull& pull = answer.bulk.emplace(std::move(buffer), wire::kMinFetchSize);
+  RETURN_IF_ERROR(storage_.ReadTallies(FromProto(tally.selection()), tally.cursor(), pull));
+  answer.reply.set_cursor(pull.cursor());
+  answer.reply.set_bulk_crc(wire::Crc32c(pull.pieces().empty() ? ByteView() : pull.BytesOf(pull.pieces().front())));
+  return {};
+}
+
+Status DataService::Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer) {
+  Pull& pull = answer.bulk.emplace(std::move(buffer), MaxBytes(fetch));
+  RETURN_IF_ERROR(storage_.Fetch(FromProto(fetch.selection()), fetch.cursor(), pull));
+  answer.reply.set_cursor(pull.cursor());
+  answer.reply.set_damage(Escaped(pull.damage()));
+  traffic_.fetched_bytes += pull.size();
+  return {};
+}
+
+}  // namespace croupier::worker

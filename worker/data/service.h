@@ -1,0 +1,70 @@
+// What each request of the data port means, apart from how its bytes travel. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "common/proto/data.pb.h"
+#include "common/sizing/worker_memory.h"
+#include "worker/storage/storage.h"
+
+namespace croupier::worker {
+
+// Counts from the worker's start.
+struct Traffic {
+  std::atomic<std::uint64_t> pushed_bytes = 0;
+  std::atomic<std::uint64_t> fetched_bytes = 0;
+  std::atomic<std::uint64_t> refusals = 0;
+  std::atomic<std::uint64_t> stalled_connections = 0;
+};
+
+// What a connection's Hello settled.
+struct Peer {
+  bool pushes = false;  // Else it fetches.
+  std::string application;
+  Owner owner{};
+};
+
+struct Answer {
+  v1::Reply reply;
+  std::optional<Pull> bulk;
+};
+
+class DataService {
+ public:
+  static Result<std::unique_ptr<DataService>> Create(Storage& storage, const WorkerMemory& memory);
+
+  Result<Peer> Greet(const v1::Request& request, std::size_t bulk_size) const;
+
+  // Grants, now or later, the memory for the request's bulk or for its reply; or refuses the request.
+  void Reserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size, BufferPool::Grant grant);
+  // Where that memory comes from.
+  BufferPool& PoolFor(const v1::Request& request);
+  // Where in it the request's bulk goes.
+  static MutableByteView BulkIn(const v1::Request& request, const Buffer& buffer);
+
+  // May wait for a disk.
+  Answer Serve(const v1::Request& request, Buffer buffer);
+  v1::Reply Refuse(const Status& reason);
+
+  void FailWaiters(const Status& reason);
+  Traffic& traffic() { return traffic_; }
+
+ private:
+  DataService(Storage& storage, Mapping fetches, Mapping confirms);
+
+  Status Push(const v1::Request& request, Buffer buffer, Answer& answer);
+  Status Confirm(const v1::Request& request, const Buffer& buffer);
+  Status Tally(const v1::Tally& tally, Buffer buffer, Answer& answer);
+  Status Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer);
+
+  Storage& storage_;
+  // Reads and commits have reserves of their own, so that a full arena never holds them up.
+  const Mapping fetch_memory_;
+  const Mapping confirm_memory_;
+  BufferPool fetches_;
+  BufferPool confirms_;
+  Traffic traffic_;
+};
+
+}  // namespace croupier::worker

@@ -1,0 +1,83 @@
+#include "worker/heartbeat.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "common/base/sleep.h"
+#include "common/daemon/log.h"
+#include "common/proto/convert.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr Duration kCallTimeout = std::chrono::seconds(3);
+constexpr Duration kFarewellTimeout = std::chrono::milliseconds(300);
+
+}  // namespace
+
+Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(const std::vector<HostPort>& masters, Storage& storage,
+                                                    Reporter reporter, Lifecycle& lifecycle) {
+  std::vector<std::string> addresses(masters.size());
+  std::ranges::transform(masters, addresses.begin(), &HostPort::ToString);
+  ASSIGN_OR_RETURN(auto master, MasterClient::Create(addresses));
+  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(std::move(master), storage, std::move(reporter)));
+  while (true) {
+    const Status outcome = heartbeat->Beat(lifecycle.stop_token());
+    if (!outcome.ok() && outcome.code() != Code::kTimeout && outcome.code() != Code::kUnavailable) {
+      return outcome.WithContext("cannot register");
+    }
+    heartbeat->LogChange(outcome);
+    if (outcome.ok()) break;
+    lifecycle.WaitForStop(heartbeat->interval_);
+  }
+  heartbeat->thread_ = std::jthread(std::bind_front(&Heartbeat::Run, heartbeat.get()));
+  return heartbeat;
+}
+
+Heartbeat::~Heartbeat() {
+  if (!thread_.joinable()) return;
+  thread_.request_stop();
+  thread_.join();
+  v1::HeartbeatRequest request = Request();
+  request.set_stopping(true);
+  (void)master_->Heartbeat(request, {.timeout = kFarewellTimeout});
+}
+
+v1::HeartbeatRequest Heartbeat::Request() const {
+  v1::HeartbeatRequest request;
+  request.set_cluster(static_cast<std::uint64_t>(storage_.cluster()));
+  *request.mutable_worker() = reporter_();
+  for (const ShuffleKey key : storage_.Held()) ToProto(key, request.add_held());
+  return request;
+}
+
+Status Heartbeat::Beat(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const auto reply, master_->Heartbeat(Request(), {.timeout = kCallTimeout, .stop = stop}));
+  if (storage_.cluster() == ClusterId{}) RETURN_IF_ERROR(storage_.JoinCluster(ClusterId{reply.cluster()}));
+  interval_ = std::chrono::milliseconds(std::clamp<std::uint64_t>(reply.interval_ms(), 10, 10'000));
+  for (const v1::ShuffleKey& key : reply.ended()) storage_.Delete(FromProto(key));
+  if (const int before = std::exchange(unknown_, reply.unknown_size()); unknown_ > before) {
+    LogWarning("keeping {} shuffles that the master does not know, such as {}; was its store restored?", unknown_,
+               FromProto(reply.unknown(0)).ToString());
+  }
+  return {};
+}
+
+void Heartbeat::Run(const std::stop_token& stop) {
+  ::pthread_setname_np(::pthread_self(), "heartbeat");
+  while (SleepUnlessStopped(stop, interval_)) {
+    if (const Status outcome = Beat(stop); !stop.stop_requested()) LogChange(outcome);
+  }
+}
+
+void Heartbeat::LogChange(const Status& outcome) {
+  if (std::exchange(last_outcome_, outcome.code()) == outcome.code()) return;
+  if (outcome.ok()) {
+    LogInfo("the master answers");
+  } else {
+    LogWarning("heartbeats fail, and will be repeated: {}", outcome.message());
+  }
+}
+
+}  // namespace croupier::worker

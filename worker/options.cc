@@ -1,0 +1,35 @@
+#include "worker/options.h"
+
+#include "common/config/units.h"
+#include "common/sizing/worker_memory.h"
+
+namespace croupier::worker {
+
+void Options::Declare(Settings& settings) {
+  settings.Add("worker.dirs", &dirs, "Data directories, one per disk. They are created if need be.").Required();
+  settings.Add("worker.masters", &masters, "The masters' gRPC addresses.");
+  endpoints.Declare(Role::kWorker, settings);
+  settings.Add("worker.data_port", &data_port, "Port for pushes and fetches; 0 picks a free one.");
+  settings.Add("worker.zone", &zone, "A rack or the like. Replicas go to different zones where they can.");
+  settings
+      .Add("worker.memory", &memory,
+           "Limit for the whole process, arena included, from 128MiB up. auto is half the cgroup's limit or, without "
+           "one, a sixteenth of the machine.")
+      .Derived([this] { return WorkerMemory::Automatic(machine, dirs.size()); })
+      .Check([this](Bytes total) {
+        if (const Bytes limit = machine.cgroup_memory.value_or(machine.memory); total > limit) {
+          return Status(Code::kInvalid, FormatBytes(total) + " is more than the " + DescribeBytes(limit) +
+                                            " that the " + (machine.cgroup_memory ? "cgroup allows" : "machine has") +
+                                            "; use less");
+        }
+        return WorkerMemory::Divide(total, dirs.size()).status();
+      });
+  settings.Add("worker.buffer_dir", &buffer_dir, "Where the arena lives. It should be a file system in memory.");
+  settings.Add("worker.disk_reserve", &disk_reserve, "Space left free on each disk. auto is 5%, at most 5GiB.");
+  settings
+      .Add("worker.slot_limit", &slot_limit,
+           "Size at which a slot's writers move on, so that a huge partition spreads over workers.")
+      .AtLeast(Bytes{64 * kKiB});
+}
+
+}  // namespace croupier::worker

@@ -1,0 +1,31 @@
+// The worker's settings.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/config/settings.h"
+#include "common/daemon/daemon.h"
+#include "common/sizing/machine.h"
+
+namespace croupier::worker {
+
+struct Options {
+  std::vector<HostPort> masters{{"127.0.0.1", 9097}};
+  Endpoints endpoints;
+  std::uint16_t data_port = 9095;
+  std::string zone;
+  std::vector<std::filesystem::path> dirs;
+  Bytes memory;
+  std::filesystem::path buffer_dir = "/dev/shm";
+  std::optional<Bytes> disk_reserve;
+  Bytes slot_limit{16 * kGiB};
+
+  Machine machine = ExamineMachine();
+
+  void Declare(Settings& settings);
+};
+
+}  // namespace croupier::worker

@@ -1,0 +1,215 @@
+#include "worker/storage/catalog.h"
+
+#include <fmt/core.h>
+#include <rocksdb/db.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/table.h>
+#include <rocksdb/write_batch.h>
+
+#include "common/base/text.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr const char* kIdentityKey = "i";
+constexpr char kShuffleTag = 's';
+
+// What follows a slot's key.
+enum Kind : char { kFrames = 'f', kRun = 'r', kTally = 't', kPastAll = '\x7f' };
+
+constexpr std::size_t kSlotPrefixSize = 22;  // With the kind.
+constexpr std::size_t kRunValueSize = 28;
+
+template <typename... Numbers>
+std::string Key(SlotKey slot, int kind, Numbers... numbers) {
+  std::string key(1, kShuffleTag);
+  AppendBigEndian(key, slot.shuffle.era);
+  AppendBigEndian(key, slot.shuffle.serial);
+  AppendBigEndian(key, slot.slot);
+  key.push_back(static_cast<char>(kind));
+  (AppendBigEndian(key, numbers), ...);
+  return key;
+}
+
+std::uint64_t Number(AttemptUid attempt) { return static_cast<std::uint64_t>(attempt); }
+
+Status Convert(const rocksdb::Status& status, const Path& path) {
+  if (status.ok()) return {};
+  Code code = Code::kIo;
+  if (status.IsCorruption()) code = Code::kCorrupt;
+  if (status.IsNoSpace()) code = Code::kNoSpace;
+  return {code, Escaped(fmt::format("catalog {}: {}", path.native(), status.ToString()))};
+}
+
+Status Malformed(const Path& path) { return Convert(rocksdb::Status::Corruption("a record is malformed"), path); }
+
+Result<std::unique_ptr<rocksdb::DB>> OpenDatabase(const Path& path, bool create, PageCache& cache) {
+  rocksdb::BlockBasedTableOptions table;
+  table.block_cache = cache.lru();
+  table.cache_index_and_filter_blocks = true;
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+
+  rocksdb::Options options;
+  options.create_if_missing = create;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.write_buffer_size = 2 * kMiB;
+  options.target_file_size_base = 8 * kMiB;
+  options.max_bytes_for_level_base = 16 * kMiB;
+  options.max_manifest_file_size = 4 * kMiB;
+  options.writable_file_max_buffer_size = 256 * kKiB;
+  options.compression = rocksdb::kLZ4Compression;
+  options.max_open_files = 64;
+  options.max_file_opening_threads = 1;
+  options.allow_fallocate = false;
+  options.info_log_level = rocksdb::WARN_LEVEL;
+  options.max_log_file_size = kMiB;
+  options.keep_log_file_num = 2;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+
+  rocksdb::DB* db = nullptr;
+  RETURN_IF_ERROR(Convert(rocksdb::DB::Open(options, path, &db), path));
+  return std::unique_ptr<rocksdb::DB>(db);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Catalog>> Catalog::Open(FileSystem& fs, const Path& path, WorkerId worker,
+                                               const std::string& boot_id, PageCache& cache) {
+  // A catalog appears whole, so one that does not open is damaged, and is never replaced by an empty one.
+  ASSIGN_OR_RETURN(const bool exists, fs.Exists(path));
+  if (!exists) {
+    const Path draft = Path(path).concat(".new");
+    RETURN_IF_ERROR(fs.RemoveAll(draft));
+    RETURN_IF_ERROR(OpenDatabase(draft, true, cache).status());
+    RETURN_IF_ERROR(fs.Rename(draft, path));
+  }
+  auto db = OpenDatabase(path, false, cache);
+  if (!db.ok()) {
+    return Status(db.status().code(),
+                  db.status().message() + ". Nothing was deleted. To give up this worker's data, empty worker.dirs");
+  }
+  std::unique_ptr<Catalog> catalog(new Catalog(path, *std::move(db)));
+  RETURN_IF_ERROR(catalog->Claim(worker, boot_id));
+  return catalog;
+}
+
+Catalog::Catalog(Path path, std::unique_ptr<rocksdb::DB> db) : path_(std::move(path)), db_(std::move(db)) {}
+
+Catalog::~Catalog() = default;
+
+Status Catalog::Claim(WorkerId worker, const std::string& boot_id) {
+  std::string owner;
+  Append(owner, kStorageVersion);
+  Append(owner, worker);
+  std::string stored;
+  if (const rocksdb::Status found = db_->Get({}, kIdentityKey, &stored); !found.IsNotFound()) {
+    RETURN_IF_ERROR(Convert(found, path_));
+    if (!stored.starts_with(owner)) {
+      return {Code::kConflict, fmt::format("catalog {} is of another worker or format version than its directory",
+                                           Escaped(path_.native()))};
+    }
+  }
+  if (stored == owner + boot_id) return {};
+
+  ASSIGN_OR_RETURN(const Contents contents, Load());
+  rocksdb::WriteBatch batch;
+  for (const auto& [slot, runs] : contents) batch.DeleteRange(Key(slot, kFrames), Key(slot, kFrames + 1));
+  batch.Put(kIdentityKey, owner + boot_id);
+  return Write(batch);
+}
+
+Result<Catalog::Contents> Catalog::Load() {
+  Contents contents;
+  const std::unique_ptr<rocksdb::Iterator> it(db_->NewIterator({}));
+  for (it->Seek(std::string(1, kShuffleTag)); it->Valid();) {
+    if (it->key().size() < kSlotPrefixSize) return Malformed(path_);
+    const char* start = it->key().data();
+    const SlotKey slot{{LoadBigEndian<std::uint64_t>(start + 1), LoadBigEndian<std::uint64_t>(start + 9)},
+                       LoadBigEndian<SlotId>(start + 17)};
+    if (contents.contains(slot)) return Malformed(path_);
+    std::vector<Run>& runs = contents[slot];
+    const std::string prefix = Key(slot, kRun);
+    for (it->Seek(prefix); it->Valid() && it->key().starts_with(prefix); it->Next()) {
+      const auto number = static_cast<std::uint32_t>(runs.size());
+      if (it->key() != Key(slot, kRun, number) || it->value().size() != kRunValueSize) return Malformed(path_);
+      const char* value = it->value().data();
+      runs.push_back({.disk = croupier::Load<DiskId>(value),
+                      .offset = croupier::Load<std::uint64_t>(value + 8),
+                      .segment = croupier::Load<std::uint32_t>(value + 16),
+                      .data_size = croupier::Load<std::uint32_t>(value + 20),
+                      .index_entries = croupier::Load<std::uint32_t>(value + 24)});
+    }
+    RETURN_IF_ERROR(Convert(it->status(), path_));
+    it->Seek(Key(slot, kPastAll));
+  }
+  RETURN_IF_ERROR(Convert(it->status(), path_));
+  return contents;
+}
+
+Status Catalog::AddRun(SlotKey slot, std::uint32_t number, const Run& run, const FrameCounts& frames) {
+  rocksdb::WriteBatch batch;
+  std::string value;
+  Append(value, run.disk);
+  Append(value, run.offset);
+  Append(value, run.segment);
+  Append(value, run.data_size);
+  Append(value, run.index_entries);
+  batch.Put(Key(slot, kRun, number), value);
+  for (const auto& [attempt, count] : frames) {
+    batch.Put(Key(slot, kFrames, Number(attempt)), {reinterpret_cast<const char*>(&count), sizeof count});
+  }
+  return Write(batch);
+}
+
+Result<std::uint32_t> Catalog::FlushedFrames(SlotKey slot, AttemptUid attempt) {
+  std::string value;
+  const rocksdb::Status found = db_->Get({}, Key(slot, kFrames, Number(attempt)), &value);
+  if (found.IsNotFound()) return 0U;
+  RETURN_IF_ERROR(Convert(found, path_));
+  if (value.size() != sizeof(std::uint32_t)) return Malformed(path_);
+  return croupier::Load<std::uint32_t>(value.data());
+}
+
+Status Catalog::AddTally(const Stream& stream, std::uint32_t first_page, std::span<const ByteView> pages) {
+  rocksdb::WriteBatch batch;
+  for (const ByteView page : pages) {
+    batch.Put(Key(stream.slot, kTally, first_page++, stream.map, Number(stream.attempt)), page);
+  }
+  return Write(batch);
+}
+
+Status Catalog::ScanTally(SlotKey slot, std::uint32_t page, TallyRowKey from,
+                          const std::function<bool(TallyRowKey, ByteView)>& visit) {
+  const std::string end = Key(slot, kTally, page + 1);
+  const rocksdb::Slice bound(end);
+  rocksdb::ReadOptions options;
+  options.iterate_upper_bound = &bound;
+  options.fill_cache = false;  // The caller caches the rows in a denser form.
+  const std::unique_ptr<rocksdb::Iterator> it(db_->NewIterator(options));
+  for (it->Seek(Key(slot, kTally, page, from.map, Number(from.attempt))); it->Valid(); it->Next()) {
+    if (it->key().size() != end.size() + 12) return Malformed(path_);
+    const char* row = it->key().data() + end.size();
+    const TallyRowKey key{LoadBigEndian<MapIndex>(row), AttemptUid{LoadBigEndian<std::uint64_t>(row + 4)}};
+    if (!visit(key, it->value().ToStringView())) break;
+  }
+  return Convert(it->status(), path_);
+}
+
+Status Catalog::Remove(ShuffleKey shuffle) {
+  rocksdb::WriteBatch batch;
+  batch.DeleteRange(Key({shuffle, 0}, 0), Key({shuffle, UINT32_MAX}, kPastAll));
+  return Write(batch);
+}
+
+Status Catalog::Sync() { return dirty_.exchange(false) ? Convert(db_->SyncWAL(), path_) : Status(); }
+
+Status Catalog::Write(rocksdb::WriteBatch& batch) {
+  const rocksdb::Status written = db_->Write({}, &batch);
+  dirty_ = true;
+  // After a failed write RocksDB refuses all others until it is resumed.
+  if (!written.ok()) db_->Resume().PermitUncheckedError();
+  return Convert(written, path_);
+}
+
+}  // namespace croupier::worker

@@ -1,0 +1,17 @@
+// Merges frames into one run, ordered by partition, then map, then attempt, then sequence.
+#pragma once
+
+#include "common/fs/file_system.h"
+#include "worker/storage/arena.h"
+#include "worker/storage/types.h"
+
+namespace croupier::worker {
+
+// The most that WriteRun allocates, beside a few bytes for each frame.
+inline constexpr std::size_t kRunWriterMemory = 2 * kMiB + 256 * kKiB;
+
+// Writes the blocks of `frames`, which belong to one slot and total under 4 GiB, and their index at `run.offset`.
+// Returns `run` with its sizes filled in.
+Result<Run> WriteRun(File& file, Run run, const Frames& frames);
+
+}  // namespace croupier::worker

@@ -1,0 +1,221 @@
+#include "worker/storage/slot.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "worker/storage/run_writer.h"
+#include "worker/storage/tally_reader.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr std::uint64_t kMaxRunSize = 2 * kGiB;  // Index entries have offsets of 32 bits.
+
+Status MissingFrames(std::uint32_t held, std::uint32_t needed) {
+  return {Code::kLost, fmt::format("the slot holds {} of the attempt's first {} frames", held, needed)};
+}
+
+// Appends a run after `previous`, or starts segment `number` if there is none or its file was removed or cut.
+Result<Run> Write(const Disk& disk, SlotKey slot, std::uint32_t number, const std::optional<Run>& previous,
+                  const Frames& frames) {
+  Run run{.disk = disk.id(), .offset = kSegmentHeaderSize, .segment = number};
+  std::unique_ptr<File> file;
+  if (previous) {
+    if (auto opened = disk.fs().Open(SegmentPath(disk.path(), slot, previous->segment), OpenMode::kWrite);
+        opened.ok()) {
+      ASSIGN_OR_RETURN(const std::uint64_t size, (*opened)->Size());
+      if (const std::uint64_t end = IndexLayout(*previous).end(); size >= end) {
+        file = *std::move(opened);
+        run.offset = end;
+        run.segment = previous->segment;
+      }
+    }
+  }
+  if (!file) {
+    RETURN_IF_ERROR(disk.fs().CreateDirectories(ShuffleDirectory(disk.path(), slot.shuffle)));
+    ASSIGN_OR_RETURN(file, disk.fs().Open(SegmentPath(disk.path(), slot, number), OpenMode::kReplace));
+    const std::string header = SegmentHeader(slot);
+    const ByteView bytes = header;
+    RETURN_IF_ERROR(file->WriteAt(0, {&bytes, 1}));
+  }
+  Result<Run> written = WriteRun(*file, run, frames);
+  if (!written.ok()) (void)file->Resize(run.offset);  // Only gives the space back.
+  return written;
+}
+
+}  // namespace
+
+// A place in run `run` or, while that run does not exist, among the frames. If those are flushed between two pulls,
+// the next one starts the new run from its beginning: it may repeat blocks, but it cannot skip one.
+struct Slot::Cursor {
+  std::uint32_t run = 0;
+  std::uint32_t entry = 0;
+  std::uint32_t frame = 0;
+  std::uint32_t block = 0;
+};
+
+Slot::Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs)
+    : context_(context),
+      key_(key),
+      index_space_(context.cache.NewSpace()),
+      tally_space_(context.cache.NewSpace()),
+      inherited_runs_(std::ssize(runs)),
+      last_push_(context.clock.Now()),
+      runs_(std::move(runs)) {
+  for (const Run& run : runs_) CountRun(run, 1);
+}
+
+Status Slot::Add(std::unique_ptr<Frame> frame) {
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(CheckOpen());
+  ASSIGN_OR_RETURN(const std::uint32_t held, FramesHeld(frame->stream.attempt));
+  if (frame->number > held) return MissingFrames(held, frame->number);
+  if (frame->number < held) return {};
+  context_.arena.Publish(*frame);
+  Keep(std::move(frame));
+  return {};
+}
+
+Status Slot::Restore(std::unique_ptr<Frame> frame) {
+  const std::lock_guard lock(mutex_);
+  ASSIGN_OR_RETURN(const std::uint32_t held, FramesHeld(frame->stream.attempt));
+  if (frame->number == held) {
+    Keep(std::move(frame));
+  } else {
+    context_.arena.Withdraw(*frame);  // A run has it already, or an earlier frame is gone.
+  }
+  return {};
+}
+
+void Slot::Keep(std::unique_ptr<Frame> frame) {
+  frame_counts_[frame->stream.attempt] = frame->number + 1;
+  buffered_ += BufferPool::Charge(frame->buffer.size());
+  last_push_ = context_.clock.Now();
+  frames_.push_back(std::move(frame));
+}
+
+Status Slot::Confirm(const Stream& stream, std::uint32_t frames, std::uint32_t first_page,
+                     std::span<const ByteView> pages) {
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(CheckOpen());
+  ASSIGN_OR_RETURN(const std::uint32_t held, FramesHeld(stream.attempt));
+  if (held < frames) return MissingFrames(held, frames);
+  RETURN_IF_ERROR(context_.catalog.AddTally(stream, first_page, pages));
+  tally_space_ = context_.cache.NewSpace();
+  return {};
+}
+
+Status Slot::ReadTallies(const Selection& selection, ByteView cursor, Pull& pull) {
+  return worker::ReadTallies(context_.catalog, context_.cache, tally_space_, selection, cursor, pull);
+}
+
+Status Slot::Fetch(const Selection& selection, ByteView cursor, Pull& pull) {
+  if (!cursor.empty() && cursor.size() != sizeof(Cursor)) return {Code::kInvalid, "the cursor is malformed"};
+  Cursor at = cursor.empty() ? Cursor() : Load<Cursor>(cursor.data());
+  RunReader reader(context_.disks, context_.cache, index_space_, selection, pull);
+  bool complete = false;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (at.run >= runs_.size()) {
+      complete = CopyFrames(selection, at, pull);
+      break;
+    }
+    const Run run = runs_[at.run];
+    lock.unlock();
+    const std::optional<std::uint32_t> stopped = reader.Read(at.run, run, at.entry);
+    at = stopped ? Cursor{.run = at.run, .entry = *stopped} : Cursor{.run = at.run + 1};
+    if (stopped) break;
+  }
+  RETURN_IF_ERROR(pull.obstacle());
+  std::string next;
+  if (!complete) Append(next, at);
+  pull.Finish(std::move(next));
+  return {};
+}
+
+// Copies, rather than lending the frames, so that a slow reader holds no part of the arena.
+bool Slot::CopyFrames(const Selection& selection, Cursor& at, Pull& pull) const {
+  for (; at.frame < frames_.size(); ++at.frame, at.block = 0) {
+    const Frame& frame = *frames_[at.frame];
+    if (!selection.maps.Contains(frame.stream.map) || !selection.partitions.Overlaps(frame.partitions)) continue;
+    at.block = std::max(at.block, frame.view.LowerBound(selection.partitions.begin));
+    for (; at.block < frame.view.block_count() && frame.view.partition(at.block) < selection.partitions.end;
+         ++at.block) {
+      const ByteView block = frame.view.Blocks(at.block, at.block + 1);
+      if (block.size() > pull.room_to_copy()) return false;
+      pull.AddCopy(block);
+    }
+  }
+  return true;
+}
+
+Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
+  Frames frames;  // Outlives the locks, since freeing a frame wakes waiting writers.
+  FrameCounts counts;
+  std::unique_lock lock(mutex_);
+  if (frames_.empty()) return {};
+  const std::uint64_t ticket = ++flushes_;
+  const std::uint32_t number = runs_.size();
+  std::uint64_t size = 0;
+  for (const auto& frame : frames_) {
+    if (size >= std::min(max_size, kMaxRunSize)) break;
+    size += frame->buffer.size();
+    frames.push_back(frame);
+    counts[frame->stream.attempt] = frame->number + 1;
+  }
+  const auto last = std::ranges::find(runs_.rbegin(), runs_.rend(), disk.id(), &Run::disk);
+  const bool can_append = last != runs_.rend() && last.base() > runs_.begin() + inherited_runs_;
+  const std::optional<Run> previous = can_append ? std::optional(*last) : std::nullopt;
+  lock.unlock();
+
+  ASSIGN_OR_RETURN(const Run run, Write(disk, key_, number, previous, frames));
+
+  lock.lock();
+  if (ended_ || ticket != flushes_) return {};
+  RETURN_IF_ERROR(context_.catalog.AddRun(key_, number, run, counts));
+  runs_.push_back(run);
+  CountRun(run, 1);
+  disk.NoteWritten(SegmentPath(disk.path(), key_, run.segment), IndexLayout(run).end() - run.offset);
+  DropFrames(frames.size());
+  for (const auto& [attempt, count] : counts) {
+    if (frame_counts_.at(attempt) == count) frame_counts_.erase(attempt);
+  }
+  return {};
+}
+
+void Slot::End() {
+  Frames frames;
+  const std::lock_guard lock(mutex_);
+  ended_ = true;
+  frames = frames_;
+  DropFrames(frames.size());
+  for (const Run& run : runs_) CountRun(run, -1);
+  runs_.clear();
+}
+
+Status Slot::CheckOpen() const { return ended_ ? Status(Code::kNotFound, "the shuffle was deleted") : Status(); }
+
+Result<std::uint32_t> Slot::FramesHeld(AttemptUid attempt) const {
+  const auto found = frame_counts_.find(attempt);
+  if (found != frame_counts_.end()) return found->second;
+  return context_.catalog.FlushedFrames(key_, attempt);
+}
+
+void Slot::DropFrames(std::size_t count) {
+  for (const auto& frame : std::span(frames_).first(count)) {
+    context_.arena.Withdraw(*frame);
+    buffered_ -= BufferPool::Charge(frame->buffer.size());
+  }
+  frames_.erase(frames_.begin(), frames_.begin() + static_cast<std::ptrdiff_t>(count));
+  if (frames_.empty()) frames_.shrink_to_fit();
+}
+
+void Slot::CountRun(const Run& run, int sign) {
+  flushed_ += sign * std::int64_t{run.data_size};
+  if (Disk* disk = FindDisk(context_.disks, run.disk)) {
+    disk->AddStored(sign * static_cast<std::int64_t>(IndexLayout(run).end() - run.offset));
+  }
+}
+
+}  // namespace croupier::worker

@@ -1,0 +1,85 @@
+// All that a worker holds of one slot: its runs on disk and, after them, its frames in the arena.
+//
+// Thread-safe. Runs are in the order in which their frames arrived.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "worker/storage/arena.h"
+#include "worker/storage/catalog.h"
+#include "worker/storage/run_reader.h"
+
+namespace croupier::worker {
+
+// The parts of storage that every slot uses.
+struct SlotContext {
+  const Clock& clock;
+  Arena& arena;
+  Catalog& catalog;
+  PageCache& cache;
+  const Disks& disks;
+};
+
+class Slot {
+ public:
+  Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs);
+
+  // Keeps the frame if it is the next of its attempt, and drops a repeat. kLost if earlier ones are missing.
+  Status Add(std::unique_ptr<Frame> frame);
+  // The same for a frame that the arena recovered, but one that does not follow on is dropped too.
+  Status Restore(std::unique_ptr<Frame> frame);
+
+  // Records the tally if the slot holds the stream's first `frames` frames; else kLost.
+  Status Confirm(const Stream& stream, std::uint32_t frames, std::uint32_t first_page, std::span<const ByteView> pages);
+
+  // Both fill and finish `pull`.
+  Status ReadTallies(const Selection& selection, ByteView cursor, Pull& pull);
+  Status Fetch(const Selection& selection, ByteView cursor, Pull& pull);
+
+  // Writes the oldest frames, up to about `max_size`, to `disk` as one run. After a failure they stay in the arena.
+  // A flush to another disk may start before this one ends, and then takes its place.
+  // Order of writing: data, index, catalog; only then are the frames withdrawn and freed.
+  Status Flush(Disk& disk, std::uint64_t max_size);
+
+  // Forgets everything, and writes no more to the catalog. A flush under way may still write to its segment.
+  void End();
+
+  SlotKey key() const { return key_; }
+  std::uint64_t buffered() const { return buffered_; }  // Bytes of the arena.
+  std::uint64_t size() const { return flushed_ + buffered_; }
+  TimePoint last_push() const { return last_push_; }
+
+ private:
+  struct Cursor;
+
+  Status CheckOpen() const;
+  Result<std::uint32_t> FramesHeld(AttemptUid attempt) const;
+  bool CopyFrames(const Selection& selection, Cursor& at, Pull& pull) const;
+  void Keep(std::unique_ptr<Frame> frame);
+  void DropFrames(std::size_t count);
+  void CountRun(const Run& run, int sign);
+
+  const SlotContext& context_;
+  const SlotKey key_;
+  const std::uint64_t index_space_;
+  std::atomic<std::uint64_t> tally_space_;
+  // An earlier process wrote these. A reboot may have cut their segments short, so nothing is appended to those.
+  const std::ptrdiff_t inherited_runs_;
+  std::atomic<std::uint64_t> buffered_ = 0;
+  std::atomic<std::uint64_t> flushed_ = 0;
+  std::atomic<TimePoint> last_push_;
+
+  mutable std::mutex mutex_;
+  bool ended_ = false;
+  std::uint64_t flushes_ = 0;  // How many have started. Only the latest counts.
+  std::vector<Run> runs_;
+  Frames frames_;             // As they arrived.
+  FrameCounts frame_counts_;  // Only of attempts with frames in the arena; the catalog has the others.
+};
+
+}  // namespace croupier::worker

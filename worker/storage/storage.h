@@ -1,0 +1,99 @@
+// All that a worker stores. It knows no socket, protocol or master.
+//
+// Thread-safe. What Push and Confirm accept survives the death of this process. Open recovers in the same way whether
+// the previous process closed the storage or not.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "worker/storage/data_dirs.h"
+#include "worker/storage/flusher.h"
+#include "worker/storage/slot.h"
+
+namespace croupier::worker {
+
+class Storage {
+ public:
+  struct Options {
+    std::vector<Path> dirs;
+    Path buffer_dir;
+    std::optional<Bytes> disk_reserve;
+    Bytes slot_limit;
+    Bytes arena;
+    Bytes cache;
+    std::string boot_id;
+  };
+
+  static Result<std::unique_ptr<Storage>> Open(FileSystem& fs, const Clock& clock, const Options& options);
+  // Leaves the arena in place, unless Close has removed it. No Buffer or Pull may be left.
+  ~Storage();
+
+  // Flushes every frame and removes the arena. Pushes must have ended.
+  Status Close();
+  // Returns when the background work that was started so far is over.
+  void WaitForDisks();
+
+  WorkerId worker() const { return dirs_.worker(); }
+  // These two are for one thread only.
+  ClusterId cluster() const { return dirs_.cluster(); }
+  Status JoinCluster(ClusterId cluster) { return dirs_.JoinCluster(cluster); }
+
+  // Grants, now or later, the buffer into which a frame of `size` bytes is received: see Frame::BytesIn. Fails with
+  // kNoSpace or kIo if no disk could take it.
+  void Reserve(Owner owner, std::size_t size, BufferPool::Grant grant);
+  // Stores the frame that `buffer` holds. True if its slot has outgrown the limit, and writers should move on.
+  Result<bool> Push(Buffer buffer, const Stream& stream, std::uint32_t number, std::uint32_t crc);
+  Status Confirm(const Stream& stream, std::uint32_t frames, std::uint32_t first_page, ByteView tally);
+
+  // A slot that is not here reads as empty; the reader knows from its receipts whether that is a loss.
+  Status ReadTallies(const Selection& selection, ByteView cursor, Pull& pull);
+  Status Fetch(const Selection& selection, ByteView cursor, Pull& pull);
+
+  // A shuffle stays held until its deletion has succeeded, so a failed one is asked for again.
+  std::vector<ShuffleKey> Held() const;
+  // Starts to delete it in the background, unless that is under way.
+  void Delete(ShuffleKey key);
+
+  // Starts the background work that is due. It never waits for a disk. Call it a few times a second, from one thread.
+  void Maintain();
+
+  BufferPool& pool() { return arena_->pool(); }
+  std::vector<DiskReport> ReportDisks() const;
+
+ private:
+  struct Shuffle {
+    std::map<SlotId, std::shared_ptr<Slot>> slots;
+    bool ended = false;
+    std::size_t deletions = 0;  // The parts of a deletion that are under way: the catalog's, and one for each disk.
+    bool failed = false;
+  };
+
+  Storage(const Clock& clock, const Options& options, DataDirs dirs);
+  Status OpenParts(FileSystem& fs, const Options& options);
+  Status Recover();
+  Result<std::shared_ptr<Slot>> SlotToWrite(SlotKey key);
+  Result<std::shared_ptr<Slot>> SlotToRead(const Selection& selection) const;
+  void FinishDeletion(ShuffleKey key, const Status& outcome);
+
+  const Clock& clock_;
+  const Bytes slot_limit_;
+  DataDirs dirs_;
+  PageCache cache_;
+  std::unique_ptr<Catalog> catalog_;
+  std::unique_ptr<Arena> arena_;
+  Disks disks_;
+  std::unique_ptr<SlotContext> context_;
+  std::unique_ptr<Flusher> flusher_;
+  std::unique_ptr<WorkQueue> deleter_;
+  TimePoint busy_at_;    // When the arena last held anything.
+  TimePoint synced_at_;  // Of the catalog. Only its disk's chores use it.
+
+  mutable std::mutex mutex_;
+  std::map<ShuffleKey, Shuffle> shuffles_;
+};
+
+}  // namespace croupier::worker

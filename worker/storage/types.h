@@ -1,0 +1,48 @@
+// What storage's callers and its parts name things by.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "common/base/ids.h"
+
+namespace croupier::worker {
+
+// Of the identity file, the catalog, the segments and the arena together. docs/storage-format.md describes them.
+inline constexpr std::uint32_t kStorageVersion = 1;
+
+struct SlotKey {
+  ShuffleKey shuffle;
+  SlotId slot = 0;
+
+  auto operator<=>(const SlotKey&) const = default;
+};
+
+// One attempt's dealings with one slot.
+struct Stream {
+  SlotKey slot;
+  MapIndex map = 0;
+  AttemptUid attempt{};
+};
+
+struct Selection {
+  SlotKey slot;
+  Range partitions;
+  Range maps;
+};
+
+// Drawn when a data directory is first used, so that it can be moved or listed in another order.
+enum class DiskId : std::uint64_t {};
+
+// Where one flush went. A slot's runs are numbered from 0, and a segment bears the number of its first run.
+struct Run {
+  DiskId disk{};
+  std::uint64_t offset = 0;
+  std::uint32_t segment = 0;
+  std::uint32_t data_size = 0;
+  std::uint32_t index_entries = 0;
+
+  bool operator==(const Run&) const = default;
+};
+
+}  // namespace croupier::worker

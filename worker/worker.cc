@@ -1,0 +1,162 @@
+#include "worker/worker.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "common/base/sleep.h"
+#include "common/base/text.h"
+#include "common/config/units.h"
+#include "common/daemon/log.h"
+#include "worker/admin_service.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr Duration kTickInterval = std::chrono::milliseconds(250);
+
+std::string BootId() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+DataServer::Options ServerOptions(const Options& options) {
+  constexpr std::uint64_t kOtherDescriptors = 256;
+  constexpr std::uint64_t kMemoryPerConnection = 64 * kKiB;  // Far more than it uses, so that all are a small share.
+  rlimit descriptors{.rlim_cur = 1024};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  const std::uint64_t spare = descriptors.rlim_cur - std::min(descriptors.rlim_cur / 2, kOtherDescriptors);
+  const unsigned cores = std::min(options.machine.cores, 16U);
+  return {.push_threads = cores,
+          .fetch_threads = std::max<unsigned>(cores, 4 * options.dirs.size()),
+          .max_connections = std::min(spare / (1 + Pull::kMaxFiles), options.memory.count / kMemoryPerConnection)};
+}
+
+// Threads that a disk holds cannot be ended, so the process ends around them. The arena stays, and loses nothing.
+void ExitIfStuck(const std::stop_token& stop, const std::function<bool()>& stuck) {
+  for (int seconds = 0; SleepUnlessStopped(stop, std::chrono::seconds(1));) {
+    if (seconds = stuck() ? seconds + 1 : 0; seconds < 5) continue;
+    LogError("exiting without a clean stop, because a disk does not answer");
+    std::_Exit(1);
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Worker>> Worker::Start(const Options& options, FileSystem& fs, const Clock& clock,
+                                              Lifecycle& lifecycle) {
+  std::unique_ptr<Worker> worker(new Worker(options));
+  if (Status opened = worker->Open(fs, clock, lifecycle); !opened.ok()) {
+    if (worker->storage_) (void)Stop(std::move(worker));
+    return opened;
+  }
+  return worker;
+}
+
+Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
+  const Endpoints& endpoints = options_.endpoints;
+  ASSIGN_OR_RETURN(const WorkerMemory memory, WorkerMemory::Divide(options_.memory, options_.dirs.size()));
+  ASSIGN_OR_RETURN(Listener data, Listen({endpoints.host, options_.data_port}, "worker.data_port"));
+  ASSIGN_OR_RETURN(Listener http, Listen({endpoints.host, endpoints.http_port}, "worker.http_port"));
+  const Storage::Options storage{
+      options_.dirs, options_.buffer_dir, options_.disk_reserve, options_.slot_limit, memory.arena, memory.cache,
+      BootId()};
+  ASSIGN_OR_RETURN(storage_, Storage::Open(fs, clock, storage));
+  ASSIGN_OR_RETURN(service_, DataService::Create(*storage_, memory));
+  admin_ = NewAdminService(storage_->worker());
+  ASSIGN_OR_RETURN(rpc_, RpcServer::Start(endpoints.host, endpoints.rpc_port, "worker", *admin_));
+  info_ = {.id = ToString(storage_->worker()),
+           .rpc = {endpoints.advertise, rpc_->port()},
+           .http = {endpoints.advertise, http.port},
+           .data = HostPort{endpoints.advertise, data.port}};
+  LogInfo("worker {} divides {}: {}", info_.id, FormatBytes(options_.memory), memory.ToString());
+
+  data_ = DataServer::Start(std::move(data), *service_, clock, ServerOptions(options_));
+  ASSIGN_OR_RETURN(http_, HttpServer::Start(std::move(http), Routes(lifecycle)));
+  ticker_ = std::jthread([this](const std::stop_token& stop) {
+    ::pthread_setname_np(::pthread_self(), "ticker");
+    while (SleepUnlessStopped(stop, kTickInterval)) {
+      storage_->Maintain();
+      data_->BreakStalled();
+    }
+  });
+  const auto report = [this] { return Report(); };
+  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(options_.masters, *storage_, report, lifecycle));
+  return {};
+}
+
+Status Worker::Stop(std::unique_ptr<Worker> worker) {
+  Storage& storage = *worker->storage_;
+  const auto hung = [&storage] {
+    return std::ranges::count(storage.ReportDisks(), DiskState::kHung, &DiskReport::state) > 0;
+  };
+  Status closed;
+  {
+    const std::jthread watchdog(ExitIfStuck, hung);
+    worker->heartbeat_.reset();
+    worker->ticker_ = {};
+    worker->http_.reset();
+    worker->data_.reset();
+    worker->rpc_.reset();
+    closed = storage.Close();
+    storage.WaitForDisks();
+  }
+  return closed;
+}
+
+v1::WorkerReport Worker::Report() const {
+  v1::WorkerReport report;
+  report.set_id(static_cast<std::uint64_t>(storage_->worker()));
+  report.set_rpc_address(info_.rpc.ToString());
+  report.set_http_address(info_.http.ToString());
+  report.set_data_address(info_.data.value_or(HostPort()).ToString());
+  report.set_zone(Escaped(options_.zone));
+  for (const DiskReport& disk : storage_->ReportDisks()) {
+    v1::DiskStatus& status = *report.add_disks();
+    status.set_path(Escaped(disk.path.native()));
+    status.set_free_bytes(disk.free);
+    status.set_stored_bytes(disk.stored);
+    status.set_problem(Escaped(disk.problem));
+  }
+  report.set_buffer_capacity(storage_->pool().capacity());
+  report.set_buffered_bytes(storage_->pool().used());
+  report.set_pushed_bytes(service_->traffic().pushed_bytes);
+  report.set_fetched_bytes(service_->traffic().fetched_bytes);
+  return report;
+}
+
+HttpRoutes Worker::Routes(const Lifecycle& lifecycle) const {
+  HttpRoutes routes;
+  routes.readiness = [&lifecycle] { return lifecycle.Readiness(); };
+  routes.summary = [this] {
+    std::string text =
+        fmt::format("croupier-worker {}, {}\narena: {} of {}\n", CROUPIER_VERSION, info_.id,
+                    DescribeBytes({storage_->pool().used()}), DescribeBytes({storage_->pool().capacity()}));
+    for (const DiskReport& disk : storage_->ReportDisks()) {
+      text += fmt::format("{}: {} stored, {} free{}{}\n", Escaped(disk.path.native()), DescribeBytes({disk.stored}),
+                          DescribeBytes({disk.free}), disk.problem.empty() ? "" : "; ", Escaped(disk.problem));
+    }
+    return text;
+  };
+  routes.metrics = [this](prometheus::Registry& registry) {
+    const auto add = [&](auto kind, const std::string& name, const std::string& help, std::uint64_t value) {
+      kind(registry, "croupier_worker_" + name, help, static_cast<double>(value));
+    };
+    const Traffic& traffic = service_->traffic();
+    add(AddCounter, "pushed_bytes_total", "Bytes of frames accepted.", traffic.pushed_bytes);
+    add(AddCounter, "fetched_bytes_total", "Bytes of blocks served.", traffic.fetched_bytes);
+    add(AddCounter, "refusals_total", "Requests answered with an error.", traffic.refusals);
+    add(AddCounter, "stalled_connections_total", "Connections closed for stalling.", traffic.stalled_connections);
+    add(AddGauge, "arena_bytes", "Size of the arena.", storage_->pool().capacity());
+    add(AddGauge, "arena_used_bytes", "Part of the arena that holds frames.", storage_->pool().used());
+    add(AddGauge, "connections", "Open connections of the data port.", data_->connections());
+    add(AddGauge, "shuffles", "Shuffles held.", storage_->Held().size());
+  };
+  return routes;
+}
+
+}  // namespace croupier::worker

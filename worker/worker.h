@@ -1,0 +1,48 @@
+// A running worker: its storage, its three ports and its heartbeat.
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "common/daemon/http_server.h"
+#include "common/daemon/lifecycle.h"
+#include "common/rpc/server.h"
+#include "worker/data/server.h"
+#include "worker/data/service.h"
+#include "worker/heartbeat.h"
+#include "worker/options.h"
+
+namespace croupier::worker {
+
+class Worker {
+ public:
+  // Returns once it has registered with a master. The arguments must outlive it.
+  static Result<std::unique_ptr<Worker>> Start(const Options& options, FileSystem& fs, const Clock& clock,
+                                               Lifecycle& lifecycle);
+
+  // Stops serving, and flushes. If a disk hangs, so that threads cannot end, it ends the process with status 1.
+  static Status Stop(std::unique_ptr<Worker> worker);
+
+  const ReadyInfo& info() const { return info_; }
+
+ private:
+  explicit Worker(const Options& options) : options_(options) {}
+
+  Status Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle);
+  v1::WorkerReport Report() const;
+  HttpRoutes Routes(const Lifecycle& lifecycle) const;
+
+  const Options& options_;
+  ReadyInfo info_;
+  // In the order of starting. They stop in reverse.
+  std::unique_ptr<Storage> storage_;
+  std::unique_ptr<DataService> service_;
+  std::shared_ptr<grpc::Service> admin_;
+  std::unique_ptr<RpcServer> rpc_;
+  std::unique_ptr<DataServer> data_;
+  std::unique_ptr<HttpServer> http_;
+  std::jthread ticker_;
+  std::unique_ptr<Heartbeat> heartbeat_;
+};
+
+}  // namespace croupier::worker
