@@ -6,6 +6,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <cctype>
 #include <map>
 #include <sstream>
 
@@ -156,23 +157,39 @@ class Flattener final : public YAML::EventHandler {
   bool finished_ = false;
 };
 
-// yaml-cpp takes some lines with such tabs as if they had no indentation.
-Status RefuseTabs(const std::string& text, const Origin& origin) {
+// To YAML a no-break space is a letter. It is harmless only between a number and its unit.
+bool HasStrayNoBreakSpace(std::string_view line) {
+  constexpr std::string_view kSpace = "\u00a0";
+  for (std::size_t at = line.find(kSpace); at != std::string_view::npos; at = line.find(kSpace, at + 1)) {
+    const std::size_t next = at + kSpace.size();
+    if (at == 0 || next == line.size()) return true;
+    if (!std::isdigit(static_cast<unsigned char>(line[at - 1]))) return true;
+    if (!std::isalpha(static_cast<unsigned char>(line[next]))) return true;
+  }
+  return false;
+}
+
+// What editors and pasting leave behind, and yaml-cpp misreads or reports as something else.
+Status RefuseDebris(const std::string& text, const Origin& origin) {
   const std::size_t start = text.find_first_not_of(" \t\n");
-  if (start == std::string::npos || text[start] == '{') return {};  // JSON may have them.
+  const bool is_json = start != std::string::npos && text[start] == '{';
   std::istringstream lines(text);
   std::string line;
   for (int number = 0; std::getline(lines, line); ++number) {
     const std::size_t content = line.find_first_not_of(" \t");
-    if (content != std::string::npos && line[content] != '#' && line.find('\t') < content) {
-      return Status(Code::kInvalid, "YAML forbids tabs in indentation; use spaces").WithContext(origin(number));
+    if (content == std::string::npos || line[content] == '#') continue;
+    const auto refuse = [&](const char* why) { return Status(Code::kInvalid, why).WithContext(origin(number)); };
+    if (!is_json && line.find('\t') < content) return refuse("YAML forbids tabs in indentation; use spaces");
+    if (line.compare(content, 3, "```") == 0) return refuse("``` is Markdown, not YAML; remove the line");
+    if (HasStrayNoBreakSpace(std::string_view(line).substr(0, line.find(" #")))) {
+      return refuse("the line has a no-break space (U+00A0), as pasted text often does; retype its spaces");
     }
   }
   return {};
 }
 
 Result<std::vector<Assignment>> ParseYaml(const std::string& text, std::string root, const Origin& origin) {
-  RETURN_IF_ERROR(RefuseTabs(text, origin));
+  RETURN_IF_ERROR(RefuseDebris(text, origin));
   // yaml-cpp overlooks an unclosed quote when a line end comes last.
   std::istringstream stream(text.substr(0, text.find_last_not_of(" \t\n") + 1));
   Flattener flattener(std::move(root), origin);

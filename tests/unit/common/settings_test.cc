@@ -202,6 +202,14 @@ TEST(SettingsTest, BrokenYamlGetsItsLine) {
   EXPECT_TRUE(Refuses("worker.dirs: " + std::string(5000, '['), "w.yaml:1: "));
 }
 
+TEST(SettingsTest, DebrisOfPastingIsNamed) {
+  EXPECT_TRUE(Refuses("```yaml\nworker.dirs: /a\n```", "w.yaml:1: ``` is Markdown"));
+  for (const char* line : {"\u00a0\u00a0dirs: /a", "  dirs:\u00a0/a", "  dirs\u00a0: /a", "  dirs: /disk1\u00a0"}) {
+    EXPECT_TRUE(Refuses(std::string("worker:\n") + line, "w.yaml:2: the line has a no-break space")) << line;
+  }
+  EXPECT_TRUE(Succeeds(Program().Load("#\u00a0Note\nworker.dirs: /a #\u00a0Note\nworker.memory: 512\u00a0MiB")));
+}
+
 TEST(SettingsTest, FileMayFillItsLimitButNotPassIt) {
   std::string text = "worker.dirs: /a\n#";
   text.resize(kMaxConfigFileSize, '#');
