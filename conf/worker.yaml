@@ -29,7 +29,7 @@ worker:
   #http_port: 9096
 
   # Limit for the whole process, from 128MiB up. More memory gives longer runs on disk, and so faster reads.
-  # auto follows the cgroup or the machine.
+  # auto is half the cgroup's limit or, without one, a sixteenth of the machine.
   #memory: auto
 
   # Where the arena, the worker's buffer memory, lives. It should be a file system in memory.
@@ -40,6 +40,9 @@ worker:
 
   # A rack or an availability zone. Replicas go to different zones where they can.
   #zone:
+
+  # Size at which a slot's writers move on, so that a huge partition spreads over workers.
+  #slot_limit: 16GiB
 
 log:
   # debug, info, warning or error.
