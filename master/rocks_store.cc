@@ -7,11 +7,14 @@
 #include <rocksdb/write_batch.h>
 #include <sys/file.h>
 
+#include <array>
 #include <cerrno>
+#include <cstdio>
 
 #include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
+#include "common/daemon/log.h"
 
 namespace croupier::master {
 namespace {
@@ -30,6 +33,19 @@ Status FromRocks(const rocksdb::Status& status) {
   return {status.IsNoSpace() ? Code::kNoSpace : Code::kIo, Escaped(status.ToString())};
 }
 
+// Stands in for RocksDB's LOG file. Once a write to that has failed, as on a full disk, the next line trips an
+// assertion, and Debian builds RocksDB with assertions.
+class DaemonLogger final : public rocksdb::Logger {
+ public:
+  DaemonLogger() : Logger(rocksdb::WARN_LEVEL) {}
+
+  using Logger::Logv;
+  void Logv(const char* format, va_list arguments) override {
+    std::array<char, kKiB> line{};
+    if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0) LogDebug("RocksDB: {}", line.data());
+  }
+};
+
 // The store is read once, at the start, so it needs no cache.
 rocksdb::Options LeanOptions() {
   rocksdb::Options options;
@@ -41,9 +57,7 @@ rocksdb::Options LeanOptions() {
   options.allow_fallocate = false;
   options.max_open_files = 64;
   options.max_file_opening_threads = 1;
-  options.info_log_level = rocksdb::WARN_LEVEL;
-  options.max_log_file_size = kMiB;
-  options.keep_log_file_num = 2;
+  options.info_log = std::make_shared<DaemonLogger>();
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   // The default would silently drop all that follows a damaged record of the log. Only a cut-off end is normal.

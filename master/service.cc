@@ -71,8 +71,9 @@ class Service final : public v1::Master::Service {
     // The caller has given up, and may have gone on to something that this call would disturb.
     if (std::chrono::system_clock::now() > context.deadline()) return {grpc::DEADLINE_EXCEEDED, "no reply"};
     Result<Reply> answer = state_.Call(call, request);
-    if (answer.ok()) *reply = *std::move(answer);
-    return ToGrpc(answer.status());
+    if (!answer.ok()) return ToGrpc(answer.status());
+    *reply = *std::move(answer);
+    return grpc::Status::OK;
   }
 
   DurableState& state_;
