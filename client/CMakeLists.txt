@@ -1,11 +1,29 @@
-croupier_library(croupier_client SOURCES api.cc DEPS croupier_base)
+croupier_library(croupier_client
+  SOURCES api.cc assembler.cc budget.cc checklist.cc codec.cc delivery.cc pass.cc reader.cc session.cc shuffle_view.cc
+          staging.cc stream.cc transport.cc window.cc writer.cc
+  DEPS croupier_data_proto croupier_model croupier_net croupier_rpc croupier_units croupier_wire PkgConfig::lz4
+       PkgConfig::zstd)
 target_include_directories(croupier_client PUBLIC include)
 
-add_library(croupier SHARED api.cc)
-croupier_configure(croupier)
-target_link_libraries(croupier PRIVATE croupier_base)
-target_include_directories(croupier PUBLIC include)
+# The same objects, of which only the C API is visible. It is never unloaded, since gRPC's threads outlive its handles.
+add_library(croupier SHARED $<TARGET_OBJECTS:croupier_client>)
 add_library(croupier::croupier ALIAS croupier)
+target_link_libraries(croupier PRIVATE croupier_client)
+target_link_options(croupier PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+target_include_directories(croupier INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(croupier PROPERTIES VERSION 1.0.0 SOVERSION 1 CROUPIER_FOLDER client)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(croupier-config-version.cmake COMPATIBILITY AnyNewerVersion)
+file(RELATIVE_PATH PC_TO_PREFIX /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(croupier.pc.in croupier.pc @ONLY)
+
+install(TARGETS croupier EXPORT croupier)
+install(DIRECTORY include/croupier TYPE INCLUDE)
+install(EXPORT croupier NAMESPACE croupier:: FILE croupier-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/croupier)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/croupier-config-version.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/croupier)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/croupier.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 add_subdirectory(cli)
 add_subdirectory(examples)

@@ -5,7 +5,7 @@ croupier_library(croupier_master_state
           state_machine_restore.cc workers.cc
   DEPS croupier_master_records croupier_model)
 
-croupier_library(croupier_master_store SOURCES rocks_store.cc DEPS croupier_log ${ROCKSDB_LIBRARY})
+croupier_library(croupier_master_store SOURCES rocks_store.cc DEPS croupier_log croupier_rocks)
 
 croupier_library(croupier_master_server
   SOURCES durable_state.cc master.cc service.cc

@@ -7,14 +7,13 @@
 #include <rocksdb/write_batch.h>
 #include <sys/file.h>
 
-#include <array>
 #include <cerrno>
-#include <cstdio>
 
 #include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 #include "common/daemon/log.h"
+#include "common/rocks/options.h"
 
 namespace croupier::master {
 namespace {
@@ -33,35 +32,9 @@ Status FromRocks(const rocksdb::Status& status) {
   return {status.IsNoSpace() ? Code::kNoSpace : Code::kIo, Escaped(status.ToString())};
 }
 
-// Stands in for RocksDB's LOG file. Once a write to that has failed, as on a full disk, the next line trips an
-// assertion, and Debian builds RocksDB with assertions.
-class DaemonLogger final : public rocksdb::Logger {
- public:
-  DaemonLogger() : Logger(rocksdb::WARN_LEVEL) {}
-
-  using Logger::Logv;
-  void Logv(const char* format, va_list arguments) override {
-    std::array<char, kKiB> line{};
-    if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0) LogDebug("RocksDB: {}", line.data());
-  }
-};
-
 // The store is read once, at the start, so it needs no cache.
 rocksdb::Options LeanOptions() {
-  rocksdb::Options options;
-  options.write_buffer_size = 4 * kMiB;
-  options.max_bytes_for_level_base = 32 * kMiB;
-  options.target_file_size_base = 8 * kMiB;
-  options.max_manifest_file_size = 4 * kMiB;
-  options.compression = rocksdb::kLZ4Compression;
-  options.allow_fallocate = false;
-  options.max_open_files = 64;
-  options.max_file_opening_threads = 1;
-  options.info_log = std::make_shared<DaemonLogger>();
-  options.stats_dump_period_sec = 0;
-  options.stats_persist_period_sec = 0;
-  // The default would silently drop all that follows a damaged record of the log. Only a cut-off end is normal.
-  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  rocksdb::Options options = LeanRocksOptions();
   options.track_and_verify_wals_in_manifest = true;
   rocksdb::BlockBasedTableOptions table;
   table.no_block_cache = true;

@@ -1,24 +1,9 @@
 #include "client/cli/connection.h"
 
 #include "client/cli/options.h"
+#include "common/base/text.h"
 
 namespace croupier::cli {
-namespace {
-
-// "1,4-9", from ascending numbers.
-std::string ListRanges(const std::vector<std::uint32_t>& numbers) {
-  std::string list;
-  for (std::size_t first = 0; first < numbers.size();) {
-    std::size_t last = first;
-    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
-    list += (first == 0 ? "" : ",") + std::to_string(numbers[first]);
-    if (last > first) list += "-" + std::to_string(numbers[last]);
-    first = last + 1;
-  }
-  return list;
-}
-
-}  // namespace
 
 std::vector<Option> Connection::After(std::vector<Option> options) {
   options.push_back({.name = "--master",

@@ -49,4 +49,17 @@ std::string Quoted(std::string_view text) {
   return fmt::format("\"{}{}\"", Escaped(text.substr(0, kLongest)), text.size() > kLongest ? "..." : "");
 }
 
+std::string ListRanges(std::span<const std::uint32_t> numbers, std::size_t most) {
+  std::string list;
+  for (std::size_t first = 0; first < numbers.size(); --most) {
+    if (most == 0) return list + ",...";
+    std::size_t last = first;
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    list += (first == 0 ? "" : ",") + std::to_string(numbers[first]);
+    if (last > first) list += "-" + std::to_string(numbers[last]);
+    first = last + 1;
+  }
+  return list;
+}
+
 }  // namespace croupier

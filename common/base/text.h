@@ -1,6 +1,8 @@
 // Keeps text from users harmless in logs, messages and terminals.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,5 +16,8 @@ std::string Escaped(std::string_view text);
 
 // Escaped, in double quotes, and cut with "..." past 300 bytes.
 std::string Quoted(std::string_view text);
+
+// "1,4-9", from ascending numbers. Ranges past the first `most` become "...".
+std::string ListRanges(std::span<const std::uint32_t> numbers, std::size_t most = SIZE_MAX);
 
 }  // namespace croupier

@@ -11,11 +11,10 @@
 #include "common/base/clock.h"
 #include "common/base/unique_fd.h"
 #include "common/fs/file_system.h"
+#include "common/net/socket.h"
 #include "worker/storage/buffer_pool.h"
 
 namespace croupier::worker {
-
-enum class Io : std::uint8_t { kDone, kWantRead, kWantWrite, kClosed };
 
 class Channel {
  public:
@@ -26,12 +25,12 @@ class Channel {
   // `socket` is non-blocking.
   Channel(UniqueFd socket, const Clock& clock);
 
-  int descriptor() const { return socket_.get(); }
+  int descriptor() const { return descriptor_.get(); }
 
   // Each advances its arguments past the bytes that it has moved.
   Io Receive(MutableByteView& to);
   Io Skip(std::size_t& size);
-  Io Send(std::span<ByteView> parts, bool more);
+  Io Send(std::span<ByteView, 2> parts, bool more);
   Io SendFile(File& file, std::uint64_t& offset, std::size_t& size);
   void FinishSending();
 
@@ -48,14 +47,12 @@ class Channel {
  private:
   enum class Phase : std::uint8_t { kIdle, kPaused, kExpecting };
 
-  Io Fill(MutableByteView to, std::size_t& count);
   void Moved(std::size_t count);
 
-  const UniqueFd socket_;
+  const UniqueFd descriptor_;
+  Socket socket_;
   const Clock& clock_;
-  std::array<char, 2 * kKiB> ahead_;  // So that a small message, or several, take one call.
-  ByteView unread_;                   // In `ahead_`.
-  std::size_t moved_ = 0;             // Since `since_`.
+  std::size_t moved_ = 0;  // Since `since_`.
   std::atomic<Phase> phase_ = Phase::kExpecting;
   std::atomic<TimePoint> since_;
   std::atomic<const BufferPool*> held_ = nullptr;

@@ -127,7 +127,7 @@ class Connection {
     co_return true;
   }
 
-  Task<bool> Send(std::span<ByteView> parts, bool more) {
+  Task<bool> Send(std::span<ByteView, 2> parts, bool more) {
     for (Io io{}; (io = channel_->Send(parts, more)) != Io::kDone;) {
       if (!co_await Wait(io)) co_return false;
     }

@@ -7,6 +7,7 @@
 #include <rocksdb/write_batch.h>
 
 #include "common/base/text.h"
+#include "common/rocks/options.h"
 
 namespace croupier::worker {
 namespace {
@@ -49,23 +50,9 @@ Result<std::unique_ptr<rocksdb::DB>> OpenDatabase(const Path& path, bool create,
   table.cache_index_and_filter_blocks = true;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
 
-  rocksdb::Options options;
+  rocksdb::Options options = LeanRocksOptions();
   options.create_if_missing = create;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  options.write_buffer_size = 2 * kMiB;
-  options.target_file_size_base = 8 * kMiB;
-  options.max_bytes_for_level_base = 16 * kMiB;
-  options.max_manifest_file_size = 4 * kMiB;
-  options.writable_file_max_buffer_size = 256 * kKiB;
-  options.compression = rocksdb::kLZ4Compression;
-  options.max_open_files = 64;
-  options.max_file_opening_threads = 1;
-  options.allow_fallocate = false;
-  options.info_log_level = rocksdb::WARN_LEVEL;
-  options.max_log_file_size = kMiB;
-  options.keep_log_file_num = 2;
-  options.stats_dump_period_sec = 0;
-  options.stats_persist_period_sec = 0;
 
   rocksdb::DB* db = nullptr;
   RETURN_IF_ERROR(Convert(rocksdb::DB::Open(options, path, &db), path));

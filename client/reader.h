@@ -1,0 +1,59 @@
+// One read: it settles the attempts, keeps a few windows going on different workers, and hands out their batches.
+//
+// For one thread at a time, except for Cancel. Its first failure is the answer to every later call.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "client/shuffle_view.h"
+
+namespace croupier::client {
+
+class Reader {
+ public:
+  // Its ranges lie within the shuffle's shape.
+  struct Options {
+    Range partitions;
+    Range maps;
+    std::optional<std::uint64_t> generation;
+    std::optional<std::vector<NamedAttempt>> attempts;  // In map order.
+  };
+
+  struct Batches {
+    Partition partition = 0;
+    MapIndex map = 0;
+    ByteView data;  // Empty at the end.
+  };
+
+  Reader(std::shared_ptr<ShuffleView> shuffle, Options options);
+  ~Reader();
+
+  Result<Batches> Next();
+  Result<std::uint64_t> Generation();
+  void Cancel() { stop_.request_stop(); }
+  // Ends the read, unless it has failed. Returns why it did.
+  Status Fail(const Status& cause);
+
+  // After kLost, ascending.
+  const std::vector<MapIndex>& lost_maps() const { return lost_maps_; }
+
+ private:
+  class Scan;
+
+  Status Start();
+  Status ReportLoss();
+
+  const std::shared_ptr<ShuffleView> shuffle_;
+  const Options options_;
+  std::stop_source stop_;
+  bool started_ = false;
+  Sources sources_;
+  std::unique_ptr<Scan> scan_;
+  Status failure_;
+  std::vector<MapIndex> lost_maps_;
+};
+
+}  // namespace croupier::client

@@ -1,0 +1,42 @@
+// One attempt of one map: it makes batches into blocks and frames, and commits them.
+//
+// For one thread at a time, except for Cancel. The first failure but kInvalid ends the attempt, and is then the answer
+// to every call.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "client/shuffle_view.h"
+#include "common/wire/block.h"
+
+namespace croupier::client {
+
+class Writer {
+ public:
+  // `map` is one of the shuffle's.
+  Writer(std::shared_ptr<ShuffleView> shuffle, MapIndex map, std::uint64_t attempt_id, wire::Codec codec);
+  ~Writer();
+
+  Status Write(Partition partition, ByteView batch);
+  // True if the master chose this attempt. Repeating it gives the same answer.
+  Result<bool> Commit();
+  void Cancel() { stop_.request_stop(); }
+  // Ends the attempt, unless it has ended. Returns why it did.
+  Status Fail(const Status& cause);
+
+ private:
+  class Output;
+
+  Status Refusal(const std::string& reason) const;
+
+  const std::shared_ptr<ShuffleView> shuffle_;
+  const Attempt attempt_;
+  std::stop_source stop_;
+  std::unique_ptr<Output> output_;  // Until the attempt ends.
+  std::uint64_t bytes_ = 0;
+  Status ended_;
+  std::optional<bool> chosen_;
+};
+
+}  // namespace croupier::client
