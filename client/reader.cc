@@ -123,7 +123,7 @@ Reader::Reader(std::shared_ptr<ShuffleView> shuffle, Options options)
 Reader::~Reader() = default;
 
 Status Reader::Start() {
-  if (!failure_.ok() || stop_.stop_requested()) return Fail(Cancelled());
+  if (!ended_.ok() || stop_.stop_requested()) return Fail(Cancelled());
   if (std::exchange(started_, true)) return {};
   auto sources = options_.attempts ? shuffle_->Named(*options_.attempts, stop_.get_token())
                                    : shuffle_->Chosen(options_.maps, options_.generation, stop_.get_token());
@@ -173,9 +173,9 @@ Status Reader::ReportLoss() {
 }
 
 Status Reader::Fail(const Status& cause) {
-  if (failure_.ok()) failure_ = cause.WithContext("cannot read " + shuffle_->name());
+  if (ended_.ok()) ended_ = cause.WithContext("cannot read " + shuffle_->name());
   scan_.reset();
-  return failure_;
+  return ended_;
 }
 
 }  // namespace croupier::client

@@ -52,7 +52,7 @@ class Reader {
   bool started_ = false;
   Sources sources_;
   std::unique_ptr<Scan> scan_;
-  Status failure_;
+  Status ended_;
   std::vector<MapIndex> lost_maps_;
 };
 
