@@ -1,0 +1,141 @@
+"""Real daemons on loopback, and what they cost."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+GIB = 1 << 30
+
+
+@dataclass
+class Figure:
+    """One line of the report, with a value from each round."""
+
+    name: str
+    unit: str
+    values: list[float]
+
+    def summary(self) -> dict[str, Any]:
+        spread = {"least": min(self.values), "most": max(self.values)}
+        return {"name": self.name, "unit": self.unit, "median": statistics.median(self.values), **spread}
+
+
+@dataclass
+class Plan:
+    rounds: int
+    scale: float
+    scratch: Path
+
+    def size(self, gibibytes: float) -> int:
+        return int(gibibytes * self.scale * GIB)
+
+    def repeat(self, one_round: Callable[[], dict[tuple[str, str], float]]) -> list[Figure]:
+        """Runs one round to warm up, and then those that count."""
+        rounds = [one_round() for _ in range(self.rounds + 1)][1:]
+        return [Figure(name, unit, [values[name, unit] for values in rounds]) for name, unit in rounds[0]]
+
+
+def wait_until(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + 300
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.002)
+
+
+def run_json(*command: object) -> Any:
+    return json.loads(subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE).stdout)
+
+
+class Daemon:
+    def __init__(self, role: str, home: Path, settings: Sequence[str]) -> None:
+        home.mkdir()
+        self.role, self.home = role, home
+        self.settings = [f"{role}.rpc_port=0", f"{role}.http_port=0", *settings]
+        self.start()
+
+    def start(self) -> None:
+        ready = self.home / "ready.json"
+        ready.unlink(missing_ok=True)
+        command = ["setpriv", "--pdeathsig", "KILL", f"{BUILD}/bin/croupier-{self.role}", "--ready-file", str(ready)]
+        began = time.monotonic()
+        with open(self.home / "log", "ab") as log:
+            self.process = subprocess.Popen(command + [f"--set={setting}" for setting in self.settings], stderr=log)
+        wait_until(lambda: ready.exists() or self.process.poll() is not None, f"the {self.role}")
+        self.start_seconds = time.monotonic() - began
+        if not ready.exists():
+            raise RuntimeError((self.home / "log").read_text())
+        self.info: dict[str, str] = json.loads(ready.read_text())
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def cpu_seconds(self) -> float:
+        # What clock_getcpuclockid gives: user and system time of all threads, to the nanosecond.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    def counter(self, file: str, name: str) -> int:
+        """A number from /proc/PID/status or /proc/PID/io."""
+        lines = Path(f"/proc/{self.process.pid}/{file}").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(name + ":"))
+
+    def segments(self) -> list[Path]:
+        return [Path(top, name) for top, _, names in os.walk(self.home / "data" / "segments") for name in names]
+
+
+@dataclass
+class Cluster:
+    master: Daemon
+    workers: list[Daemon]
+
+    def command(self, *words: object) -> list[str]:
+        return [str(BUILD / "bin/croupier"), *map(str, words), "--master", self.master.info["rpc"]]
+
+    def cpu_seconds(self) -> float:
+        return sum(worker.cpu_seconds() for worker in self.workers)
+
+    def bench(self, size: int, maps: int, partitions: int, *extra: object) -> dict[str, float]:
+        """Runs `croupier bench`, which checks all that it reads, and waits for its data to go."""
+        before = self.cpu_seconds()
+        shape = ["--bytes", f"{size}B", "--maps", maps, "--partitions", partitions]
+        result: dict[str, float] = run_json(*self.command("bench", *shape, "--codec", "none", "--json", *extra))
+        result["cpu_seconds"] = self.cpu_seconds() - before
+        wait_until(lambda: not any(worker.segments() for worker in self.workers), "the deletion")
+        time.sleep(0.3)
+        return result
+
+
+@contextmanager
+def cluster(plan: Plan, workers: int = 1, settings: Sequence[str] = ()) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=plan.scratch)))
+        arena = stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))
+        shared = [setting for setting in settings if not setting.startswith("worker.")]
+        running = Cluster(Daemon("master", home / "master", [f"master.dir={home}/master/data", *shared]), [])
+        stack.callback(running.master.stop)
+        for index in range(workers):
+            own = [f"worker.dirs={home}/{index}/data", f"worker.masters={running.master.info['rpc']}"]
+            own += ["worker.data_port=0", "worker.memory=512MiB", f"worker.buffer_dir={arena}"]
+            running.workers.append(Daemon("worker", home / str(index), [*own, *settings]))
+            stack.callback(running.workers[-1].stop)
+        yield running
+
+
+def relay(plan: Plan, size: int) -> dict[str, float]:
+    result: dict[str, float] = run_json(BUILD / "tests/bin/relay", plan.scratch / "relay", size)
+    return result
+
+
+def wall_seconds(result: dict[str, float]) -> float:
+    return result["write_seconds"] + result["read_seconds"]
