@@ -25,7 +25,9 @@ Partition PartitionOfLine(ByteView line, std::uint32_t partitions) {
   ByteView key = line.substr(0, line.find('\t'));
   while (key.ends_with('\n') || key.ends_with('\r')) key.remove_suffix(1);
   while (key.starts_with(kByteOrderMark)) key.remove_prefix(kByteOrderMark.size());
-  return wire::Crc32c(key) % partitions;
+  // A checksum is linear, so by itself it would leave some partitions empty for keys that are much alike.
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  return (wire::Crc32c(key) * kGoldenRatio >> 32) * partitions >> 32;
 }
 
 LineReader::LineReader(UniqueFd fd, std::string name, Bytes size)

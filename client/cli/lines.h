@@ -12,7 +12,8 @@
 
 namespace croupier::cli {
 
-// CRC32C of the line's key, modulo `partitions`. This can never change: maps that different versions wrote must agree.
+// A hash of the line's key, as docs/cli.md gives it. This can never change: maps that different versions wrote must
+// agree.
 //
 // The key is what comes before the first tab or the line feed, less byte order marks at its start and carriage returns
 // at its end, so that a key from a Windows file meets the same key from any other.

@@ -19,6 +19,8 @@ void OccupyClosedStreams() {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
 }
+// Before the libraries start, since gRPC opens descriptors then.
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kFirstOfAll)() = OccupyClosedStreams;
 
 Status Run(int argc, char** argv) {
   try {
@@ -37,7 +39,6 @@ Status Run(int argc, char** argv) {
 }  // namespace croupier::cli
 
 int main(int argc, char** argv) {
-  croupier::cli::OccupyClosedStreams();
   const croupier::Status status = croupier::cli::Run(argc, argv);
   if (!status.ok()) croupier::cli::Say(status.message());
   return croupier::ExitStatus(status.code());

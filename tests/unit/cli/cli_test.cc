@@ -10,9 +10,15 @@ namespace {
 using test::FailsWith;
 using test::Succeeds;
 
-TEST(PartitionOfLine, IsTheCrc32cOfTheKeyForEver) {
-  // The check value of CRC32C.
-  EXPECT_EQ(PartitionOfLine("123456789\tvalue\n", 1'000'000), 0xE3069283 % 1'000'000);
+TEST(PartitionOfLine, IsTheSameForEver) { EXPECT_EQ(PartitionOfLine("123456789\tvalue\n", 1'000'000), 937608); }
+
+TEST(PartitionOfLine, SpreadsKeysThatAreMuchAlike) {
+  for (const std::uint32_t partitions : {2, 4, 16, 64}) {
+    std::vector<int> counts(partitions);
+    for (std::uint32_t key = 0; key < 100 * partitions; ++key)
+      ++counts[PartitionOfLine(std::to_string(key), partitions)];
+    for (const int count : counts) EXPECT_NEAR(count, 100, 40);
+  }
 }
 
 TEST(PartitionOfLine, IsTheSameHoweverTheLineWasSaved) {
