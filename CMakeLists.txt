@@ -9,6 +9,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(common)
+add_subdirectory(profiler)
 add_subdirectory(master)
 add_subdirectory(worker)
 add_subdirectory(client)

@@ -88,7 +88,9 @@ Status Stream::NoteFailure(Replica& replica, const Answer& answer) {
   replica.sent = replica.answered;
   const Code code = failure.code();
   replica.refuses = code == Code::kNoSpace || code == Code::kIo || code == Code::kTimeout || code == Code::kLost;
-  replica.lacks = answer.served && code == Code::kLost;
+  // Another worker at its address may only mean that it has moved, unless the master has given it up there.
+  const WorkerInfo now = context_.shuffle.worker(replica.worker.id);
+  replica.lacks = code == Code::kLost && (answer.served || (now.lost && now.address == replica.worker.address));
   replica.retry.Fail(failure);
   if (counted_ == 0 || !std::ranges::all_of(replicas_, &Replica::lacks)) return {};
   return {Code::kLost, failure.message() + "; run the map again"};

@@ -158,7 +158,9 @@ Status Window::Reconsider() {
   const Session& session = context_.shuffle.session();
   const WorkerInfo worker = context_.shuffle.worker(pass_->worker().id);
   const bool failing = pass_->retry().failing();
-  const bool last_hope = std::ranges::any_of(replicas_, [](const Replica& other) { return !other.exhausted.empty(); });
+  const bool last_hope = std::ranges::any_of(replicas_, [this](const Replica& other) {
+    return !other.exhausted.empty() || findings_.gone.contains(other.worker);
+  });
   const bool out_of_time = Now() - findings_.progress_at >= session.timeout();
   const bool missed = worker.lost && (worker.silent >= session.timeout() || last_hope);
 

@@ -70,3 +70,15 @@ function(croupier_proto name proto)
   target_link_libraries(${name} PUBLIC protobuf::libprotobuf ${ARG_DEPS})
   croupier_check_layering(${name} ${ARG_DEPS})
 endfunction()
+
+# croupier_embed(<variable> <namespace::Function> <file>): a source, named in <variable>, that defines
+# `std::string_view Function()` to return the file's bytes.
+function(croupier_embed variable qualified file)
+  string(REGEX MATCH "^(.*)::(.*)$" _ ${qualified})
+  set(space ${CMAKE_MATCH_1})
+  set(name ${CMAKE_MATCH_2})
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cc.in ${source} @ONLY)
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
+  set(${variable} ${source} PARENT_SCOPE)
+endfunction()

@@ -44,6 +44,25 @@ worker:
   # Size at which a slot's writers move on, so that a huge partition spreads over workers.
   #slot_limit: 16GiB
 
+  # See docs/profiling.md.
+  profiler:
+    #enabled: true
+
+    # Profile from start-up on, with a new file every chunktime.
+    #autostart: false
+
+    # Holds the extracted agent and the profiles. It must not be mounted noexec. auto is in the first data directory.
+    #local_dir: auto
+
+    #options: event=cpu,interval=10ms
+
+    # Cap on all profiles together; the oldest go first.
+    #max_size: 1GiB
+
+  debug:
+    # Takes each buffer from the heap instead of a pool, so that a memory checker sees it.
+    #heap_buffers: false
+
 log:
   # debug, info, warning or error.
   #level: info

@@ -3,9 +3,5 @@ add_subdirectory(data)
 
 croupier_executable(croupier-worker
   SOURCES admin_service.cc heartbeat.cc main.cc options.cc worker.cc
-  DEPS croupier_admin_grpc croupier_daemon croupier_data_server croupier_rpc)
-# The sanitizers bring their own allocators.
-if(NOT CROUPIER_SANITIZER)
-  target_link_libraries(croupier-worker PRIVATE PkgConfig::tcmalloc)
-endif()
+  DEPS croupier_admin_grpc croupier_daemon croupier_data_server croupier_profiler croupier_rpc)
 install(TARGETS croupier-worker)

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "common/base/ids.h"
+#include "profiler/profiler.h"
 
 namespace grpc {
 class Service;
@@ -11,6 +11,6 @@ class Service;
 
 namespace croupier::worker {
 
-std::shared_ptr<grpc::Service> NewAdminService(WorkerId worker);
+std::shared_ptr<grpc::Service> NewAdminService(profiler::Profiler& profiler);
 
 }  // namespace croupier::worker

@@ -12,16 +12,24 @@ namespace croupier::worker {
 namespace {
 
 constexpr Duration kCallTimeout = std::chrono::seconds(3);
+constexpr Duration kCheckTimeout = std::chrono::seconds(2);
 constexpr Duration kFarewellTimeout = std::chrono::milliseconds(300);
 
 }  // namespace
 
-Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(const std::vector<HostPort>& masters, Storage& storage,
-                                                    Reporter reporter, Lifecycle& lifecycle) {
-  std::vector<std::string> addresses(masters.size());
-  std::ranges::transform(masters, addresses.begin(), &HostPort::ToString);
-  ASSIGN_OR_RETURN(auto master, MasterClient::Create(addresses));
-  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(std::move(master), storage, std::move(reporter)));
+Status Heartbeat::CheckCluster(MasterClient& master, FileSystem& fs, const std::vector<Path>& dirs) {
+  ASSIGN_OR_RETURN(const auto owners, DataDirs::Identify(fs, dirs));
+  if (owners.second == ClusterId{}) return {};
+  v1::HeartbeatRequest request;
+  request.mutable_worker()->set_id(static_cast<std::uint64_t>(owners.first));
+  request.set_cluster(static_cast<std::uint64_t>(owners.second));
+  const Status answer = master.Heartbeat(request, {.timeout = kCheckTimeout}).status();
+  return answer.code() == Code::kConflict ? answer : Status();
+}
+
+Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(MasterClient& master, Storage& storage, Reporter reporter,
+                                                    Lifecycle& lifecycle) {
+  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(master, storage, std::move(reporter)));
   while (true) {
     const Status outcome = heartbeat->Beat(lifecycle.stop_token());
     if (!outcome.ok() && outcome.code() != Code::kTimeout && outcome.code() != Code::kUnavailable) {
@@ -41,7 +49,7 @@ Heartbeat::~Heartbeat() {
   thread_.join();
   v1::HeartbeatRequest request = Request();
   request.set_stopping(true);
-  (void)master_->Heartbeat(request, {.timeout = kFarewellTimeout});
+  (void)master_.Heartbeat(request, {.timeout = kFarewellTimeout});
 }
 
 v1::HeartbeatRequest Heartbeat::Request() const {
@@ -53,7 +61,7 @@ v1::HeartbeatRequest Heartbeat::Request() const {
 }
 
 Status Heartbeat::Beat(const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const auto reply, master_->Heartbeat(Request(), {.timeout = kCallTimeout, .stop = stop}));
+  ASSIGN_OR_RETURN(const auto reply, master_.Heartbeat(Request(), {.timeout = kCallTimeout, .stop = stop}));
   if (storage_.cluster() == ClusterId{}) RETURN_IF_ERROR(storage_.JoinCluster(ClusterId{reply.cluster()}));
   interval_ = std::chrono::milliseconds(std::clamp<std::uint64_t>(reply.interval_ms(), 10, 10'000));
   for (const v1::ShuffleKey& key : reply.ended()) storage_.Delete(FromProto(key));

@@ -15,23 +15,26 @@ class Heartbeat {
  public:
   using Reporter = std::function<v1::WorkerReport()>;
 
+  // Refuses directories of another cluster before anything in them is touched, if a master answers soon.
+  static Status CheckCluster(MasterClient& master, FileSystem& fs, const std::vector<Path>& dirs);
+
   // Returns once a master has registered the worker; kCancelled if the daemon is stopped first. A later refusal, as
   // from another cluster's master, is logged, and the worker goes on serving what it holds.
-  static Result<std::unique_ptr<Heartbeat>> Start(const std::vector<HostPort>& masters, Storage& storage,
-                                                  Reporter reporter, Lifecycle& lifecycle);
+  static Result<std::unique_ptr<Heartbeat>> Start(MasterClient& master, Storage& storage, Reporter reporter,
+                                                  Lifecycle& lifecycle);
   // Tells the master that the worker is stopping, if one answers at once.
   ~Heartbeat();
 
  private:
-  Heartbeat(std::unique_ptr<MasterClient> master, Storage& storage, Reporter reporter)
-      : master_(std::move(master)), storage_(storage), reporter_(std::move(reporter)) {}
+  Heartbeat(MasterClient& master, Storage& storage, Reporter reporter)
+      : master_(master), storage_(storage), reporter_(std::move(reporter)) {}
 
   v1::HeartbeatRequest Request() const;
   Status Beat(const std::stop_token& stop);
   void Run(const std::stop_token& stop);
   void LogChange(const Status& outcome);
 
-  const std::unique_ptr<MasterClient> master_;
+  MasterClient& master_;
   Storage& storage_;
   const Reporter reporter_;
   Duration interval_ = std::chrono::milliseconds(200);

@@ -9,6 +9,7 @@
 #include "common/config/settings.h"
 #include "common/daemon/daemon.h"
 #include "common/sizing/machine.h"
+#include "profiler/profiler.h"
 
 namespace croupier::worker {
 
@@ -22,6 +23,9 @@ struct Options {
   std::filesystem::path buffer_dir = "/dev/shm";
   std::optional<Bytes> disk_reserve;
   Bytes slot_limit{16 * kGiB};
+  bool heap_buffers = false;
+  profiler::Profiler::Config profiler;
+  bool profile_from_start = false;
 
   Machine machine = ExamineMachine();
 

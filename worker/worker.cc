@@ -62,12 +62,31 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
   ASSIGN_OR_RETURN(const WorkerMemory memory, WorkerMemory::Divide(options_.memory, options_.dirs.size()));
   ASSIGN_OR_RETURN(Listener data, Listen({endpoints.host, options_.data_port}, "worker.data_port"));
   ASSIGN_OR_RETURN(Listener http, Listen({endpoints.host, endpoints.http_port}, "worker.http_port"));
-  const Storage::Options storage{
-      options_.dirs, options_.buffer_dir, options_.disk_reserve, options_.slot_limit, memory.arena, memory.cache,
-      BootId()};
+  std::vector<std::string> masters(options_.masters.size());
+  std::ranges::transform(options_.masters, masters.begin(), &HostPort::ToString);
+  ASSIGN_OR_RETURN(master_, MasterClient::Create(masters));
+  RETURN_IF_ERROR(Heartbeat::CheckCluster(*master_, fs, options_.dirs));
+  const Storage::Options storage{options_.dirs,
+                                 options_.buffer_dir,
+                                 options_.disk_reserve,
+                                 options_.slot_limit,
+                                 memory.arena,
+                                 memory.cache,
+                                 BootId(),
+                                 WorkerMemory::DirtyLimit(options_.machine, options_.memory),
+                                 options_.heap_buffers};
   ASSIGN_OR_RETURN(storage_, Storage::Open(fs, clock, storage));
-  ASSIGN_OR_RETURN(service_, DataService::Create(*storage_, memory));
-  admin_ = NewAdminService(storage_->worker());
+  ASSIGN_OR_RETURN(service_, DataService::Create(*storage_, memory, options_.heap_buffers));
+  const auto arena = [this] {
+    return fmt::format("its arena holds {} of {} beside that", DescribeBytes({storage_->pool().used()}),
+                       DescribeBytes({storage_->pool().capacity()}));
+  };
+  profiler_ = std::make_unique<profiler::Profiler>(
+      options_.profiler, profiler::Profiler::Host{ToString(storage_->worker()), "worker.profiler", arena});
+  if (const Status started = options_.profile_from_start ? profiler_->Start("") : Status(); !started.ok()) {
+    LogWarning("cannot start profiling: {}", started.message());
+  }
+  admin_ = NewAdminService(*profiler_);
   ASSIGN_OR_RETURN(rpc_, RpcServer::Start(endpoints.host, endpoints.rpc_port, "worker", *admin_));
   info_ = {.id = ToString(storage_->worker()),
            .rpc = {endpoints.advertise, rpc_->port()},
@@ -85,7 +104,7 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
     }
   });
   const auto report = [this] { return Report(); };
-  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(options_.masters, *storage_, report, lifecycle));
+  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report, lifecycle));
   return {};
 }
 
@@ -104,6 +123,7 @@ Status Worker::Stop(std::unique_ptr<Worker> worker) {
     worker->rpc_.reset();
     closed = storage.Close();
     storage.WaitForDisks();
+    worker->profiler_.reset();
   }
   return closed;
 }
@@ -120,6 +140,7 @@ v1::WorkerReport Worker::Report() const {
     status.set_path(Escaped(disk.path.native()));
     status.set_free_bytes(disk.free);
     status.set_stored_bytes(disk.stored);
+    status.set_state(static_cast<v1::DiskStatus::State>(disk.state));
     status.set_problem(Escaped(disk.problem));
   }
   report.set_buffer_capacity(storage_->pool().capacity());

@@ -35,8 +35,10 @@ class Worker {
   const Options& options_;
   ReadyInfo info_;
   // In the order of starting. They stop in reverse.
+  std::unique_ptr<MasterClient> master_;
   std::unique_ptr<Storage> storage_;
   std::unique_ptr<DataService> service_;
+  std::unique_ptr<profiler::Profiler> profiler_;
   std::shared_ptr<grpc::Service> admin_;
   std::unique_ptr<RpcServer> rpc_;
   std::unique_ptr<DataServer> data_;

@@ -27,10 +27,11 @@ struct Option {
 };
 
 struct Usage {
-  std::string name;
+  std::string name;  // One word, or "profile" and another.
   std::string summary;
   std::vector<Option> options;
-  std::string details;  // Ends its help.
+  std::string details;                       // Ends its help.
+  std::vector<std::string>* rest = nullptr;  // Takes the words after "--".
 };
 
 class Command {
@@ -42,6 +43,9 @@ class Command {
 
   // The client library's errors may pass through it as they are thrown.
   virtual Status Run() = 0;
+
+  // After a successful Run.
+  virtual int exit_status() const { return 0; }
 };
 
 std::unique_ptr<Command> NewLocalCommand();
@@ -51,5 +55,13 @@ std::unique_ptr<Command> NewReadCommand();
 std::unique_ptr<Command> NewDeleteCommand();
 std::unique_ptr<Command> NewStatusCommand();
 std::unique_ptr<Command> NewBenchCommand();
+std::unique_ptr<Command> NewProfileStartCommand();
+std::unique_ptr<Command> NewProfileStopCommand();
+std::unique_ptr<Command> NewProfileRecordCommand();
+std::unique_ptr<Command> NewProfileStatusCommand();
+std::unique_ptr<Command> NewProfileListCommand();
+std::unique_ptr<Command> NewProfileGetCommand();
+std::unique_ptr<Command> NewProfileDiffCommand();
+std::unique_ptr<Command> NewProfileRunCommand();
 
 }  // namespace croupier::cli

@@ -14,13 +14,24 @@
 namespace croupier::cli {
 namespace {
 
+const std::string kGroup = "profile";
+
 constexpr const char* kFooter =
     "`croupier COMMAND --help` describes a command.\n"
     "Exit status: 0 done; 1 failed; 2 wrong usage or configuration; 3 shuffle data is lost.";
 
 // CLI11 only splits the command line. Values stay text until `Apply`.
-void Declare(const Usage& usage, CLI::App& program) {
-  CLI::App& parser = *program.add_subcommand(usage.name, usage.summary)->group("Commands")->footer(usage.details);
+const CLI::App* Declare(const Usage& usage, CLI::App& program) {
+  CLI::App* parent = &program;
+  std::string name = usage.name;
+  if (name.starts_with(kGroup + " ")) {
+    const auto found = program.get_subcommands([](const CLI::App* command) { return command->get_name() == kGroup; });
+    parent =
+        found.empty() ? program.add_subcommand(kGroup, "Profile the workers, or any other program") : found.front();
+    parent->group("Commands")->require_subcommand(1)->footer("");
+    name.erase(0, kGroup.size() + 1);
+  }
+  CLI::App& parser = *parent->add_subcommand(name, usage.summary)->group("Commands")->footer(usage.details);
   for (const Option& option : usage.options) {
     if (option.name.starts_with('-') && option.value.empty()) {
       parser.add_flag(option.name, option.help)->disable_flag_override();
@@ -31,6 +42,7 @@ void Declare(const Usage& usage, CLI::App& program) {
         ->required(option.required)
         ->multi_option_policy(option.repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::Throw);
   }
+  return &parser;
 }
 
 Status Apply(const Option& option, const std::vector<std::string>& given) {
@@ -41,18 +53,23 @@ Status Apply(const Option& option, const std::vector<std::string>& given) {
   return text == nullptr || *text == '\0' ? Status() : option.set(text).WithContext(option.variable);
 }
 
-Status CheckCommandName(int argc, char** argv, const std::vector<Usage>& usages) {
-  const std::string_view word = argc > 1 ? argv[1] : "";
-  if (word == "-h" || word == "--help" || word == "--version") return {};
+// `group` is empty, or the first word of a command that has two.
+Status CheckCommandName(std::span<char*> words, const std::vector<Usage>& usages, const std::string& group = "") {
+  const std::string word = words.empty() ? "" : words.front();
+  if (word == "-h" || word == "--help" || (word == "--version" && group.empty())) return {};
+  if (word == kGroup && group.empty()) return CheckCommandName(words.subspan(1), usages, kGroup + " ");
   std::string names;
   for (const Usage& usage : usages) {
-    if (usage.name == word) return {};
-    names += (names.empty() ? "" : ", ") + usage.name;
+    if (!usage.name.starts_with(group)) continue;
+    const std::string name = usage.name.substr(group.size(), usage.name.find(' ', group.size()));
+    if (name == word) return {};
+    if (!names.ends_with(name)) names += (names.empty() ? "" : ", ") + name;
   }
-  std::string problem = "unknown command " + Quoted(word);
+  std::string problem = "unknown command " + Quoted(group + word);
   if (word.empty()) problem = "a command is needed";
   if (word.starts_with('-')) problem = Quoted(word) + " must come after a command";
-  return {Code::kInvalid, fmt::format("{}; the commands are {}. See `croupier --help`", problem, names)};
+  return {Code::kInvalid,
+          fmt::format("{}; the {}commands are {}. See `croupier {}--help`", problem, group, names, group)};
 }
 
 }  // namespace
@@ -67,8 +84,16 @@ Result<Command*> ParseCommandLine(int argc, char** argv, std::span<const std::un
   program.get_formatter()->label("REQUIRED", "(required)");
 
   std::vector<Usage> usages;
-  for (const auto& command : commands) Declare(usages.emplace_back(command->Describe()), program);
-  RETURN_IF_ERROR(CheckCommandName(argc, argv, usages));
+  std::vector<const CLI::App*> parsers;
+  for (const auto& command : commands) parsers.push_back(Declare(usages.emplace_back(command->Describe()), program));
+  RETURN_IF_ERROR(CheckCommandName({argv + 1, argv + argc}, usages));
+  const std::string name = argv[1] == kGroup ? kGroup + " " + argv[2] : argv[1];
+  const auto usage = std::ranges::find(usages, name, &Usage::name);
+  if (char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+      usage != usages.end() && usage->rest != nullptr && dashes != argv + argc) {
+    usage->rest->assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
 
   try {
     program.parse(argc, argv);
@@ -77,11 +102,10 @@ Result<Command*> ParseCommandLine(int argc, char** argv, std::span<const std::un
     RETURN_IF_ERROR(Print(version ? program.version() + "\n" : program.help()));
     return static_cast<Command*>(nullptr);
   } catch (const CLI::ParseError& error) {
-    return Status(Code::kInvalid, fmt::format("{}; see `croupier {} --help`", Escaped(error.what()), argv[1]));
+    return Status(Code::kInvalid, fmt::format("{}; see `croupier {} --help`", Escaped(error.what()), name));
   }
 
-  const CLI::App& parser = *program.get_subcommands().front();
-  const auto usage = std::ranges::find(usages, parser.get_name(), &Usage::name);
+  const CLI::App& parser = *parsers[usage - usages.begin()];
   for (const Option& option : usage->options) RETURN_IF_ERROR(Apply(option, parser.get_option(option.name)->results()));
   return commands[static_cast<std::size_t>(usage - usages.begin())].get();
 }

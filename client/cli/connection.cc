@@ -1,7 +1,10 @@
 #include "client/cli/connection.h"
 
+#include <algorithm>
+
 #include "client/cli/options.h"
 #include "common/base/text.h"
+#include "common/rpc/master_client.h"
 
 namespace croupier::cli {
 
@@ -20,6 +23,12 @@ std::vector<Option> Connection::After(std::vector<Option> options) {
 
 Client Connection::Open(const std::string& application) const {
   return Client({.application = application, .masters = ToString(masters), .timeout = timeout});
+}
+
+Result<std::unique_ptr<MasterClient>> Connection::OpenMaster() const {
+  std::vector<std::string> addresses(masters.size());
+  std::ranges::transform(masters, addresses.begin(), &HostPort::ToString);
+  return MasterClient::Create(addresses);
 }
 
 Status ToStatus(const Error& error) {

@@ -9,6 +9,10 @@
 #include "common/net/address.h"
 #include "croupier/croupier.hpp"
 
+namespace croupier {
+class MasterClient;
+}
+
 namespace croupier::cli {
 
 struct Connection {
@@ -19,6 +23,7 @@ struct Connection {
   std::vector<Option> After(std::vector<Option> options);
 
   Client Open(const std::string& application) const;
+  Result<std::unique_ptr<MasterClient>> OpenMaster() const;
 };
 
 // For lost data, the message ends with a line that lists every map to run again.

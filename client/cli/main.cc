@@ -22,16 +22,21 @@ void OccupyClosedStreams() {
 // Before the libraries start, since gRPC opens descriptors then.
 [[gnu::used, gnu::section(".preinit_array")]] void (*const kFirstOfAll)() = OccupyClosedStreams;
 
-Status Run(int argc, char** argv) {
+Result<int> Run(int argc, char** argv) {
   try {
-    const std::array commands = {NewLocalCommand(),  NewCreateCommand(), NewWriteCommand(), NewReadCommand(),
-                                 NewDeleteCommand(), NewStatusCommand(), NewBenchCommand()};
+    const std::array commands = {NewLocalCommand(),         NewCreateCommand(),        NewWriteCommand(),
+                                 NewReadCommand(),          NewDeleteCommand(),        NewStatusCommand(),
+                                 NewBenchCommand(),         NewProfileStartCommand(),  NewProfileStopCommand(),
+                                 NewProfileRecordCommand(), NewProfileStatusCommand(), NewProfileListCommand(),
+                                 NewProfileGetCommand(),    NewProfileDiffCommand(),   NewProfileRunCommand()};
     ASSIGN_OR_RETURN(Command* const command, ParseCommandLine(argc, argv, commands));
-    return command == nullptr ? Status() : command->Run();
+    if (command == nullptr) return 0;
+    RETURN_IF_ERROR(command->Run());
+    return command->exit_status();
   } catch (const Error& error) {
     return ToStatus(error);
   } catch (const std::exception& error) {
-    return {Code::kInternal, error.what()};
+    return Status(Code::kInternal, error.what());
   }
 }
 
@@ -39,7 +44,8 @@ Status Run(int argc, char** argv) {
 }  // namespace croupier::cli
 
 int main(int argc, char** argv) {
-  const croupier::Status status = croupier::cli::Run(argc, argv);
-  if (!status.ok()) croupier::cli::Say(status.message());
-  return croupier::ExitStatus(status.code());
+  const croupier::Result<int> outcome = croupier::cli::Run(argc, argv);
+  if (outcome.ok()) return *outcome;
+  croupier::cli::Say(outcome.status().message());
+  return croupier::ExitStatus(outcome.status().code());
 }

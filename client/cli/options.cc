@@ -45,6 +45,13 @@ Setter DurationSetter(std::chrono::milliseconds& target) {
   };
 }
 
+Setter TextSetter(std::string& target) {
+  return [&target](std::string_view text) {
+    target = text;
+    return text.empty() ? Status(Code::kInvalid, "it is empty") : Status();
+  };
+}
+
 Setter TargetSetter(Target& target) {
   return [&target](std::string_view text) -> Status {
     const std::size_t slash = text.rfind('/');

@@ -35,6 +35,7 @@ Setter NumberSetter(T& target, std::uint64_t least, std::uint64_t most) {
 Setter RangeSetter(std::optional<Range>& target, std::uint32_t limit);
 // Above zero.
 Setter DurationSetter(std::chrono::milliseconds& target);
+Setter TextSetter(std::string& target);
 Setter TargetSetter(Target& target);
 
 // APP/SHUFFLE, and never APP alone.

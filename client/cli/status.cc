@@ -29,6 +29,11 @@ std::string StateName(v1::WorkerState state) {
   }
 }
 
+std::string StateName(v1::DiskStatus::State state) {
+  constexpr std::array kNames = {"healthy", "full", "failing", "hung"};
+  return static_cast<std::size_t>(state) < kNames.size() ? kNames[state] : "unknown";
+}
+
 double Seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
 
 // "42s", "59min" or "3h", rounded down.
@@ -43,6 +48,7 @@ Json ToJson(const v1::WorkerStatus& worker) {
   Json disks = Json::array();
   for (const v1::DiskStatus& disk : report.disks()) {
     disks.push_back({{"path", disk.path()},
+                     {"state", StateName(disk.state())},
                      {"stored_bytes", disk.stored_bytes()},
                      {"free_bytes", disk.free_bytes()},
                      {"problem", disk.problem()}});
@@ -99,7 +105,8 @@ std::string FormatWorkers(const v1::ClusterStatus& cluster) {
       stored.count += disk.stored_bytes();
       free.count += disk.free_bytes();
       if (disk.problem().empty()) continue;
-      problems += fmt::format("{}: {}: {}\n", id, Escaped(disk.path()), Escaped(disk.problem()));
+      problems +=
+          fmt::format("{}: {} is {}: {}\n", id, Escaped(disk.path()), StateName(disk.state()), Escaped(disk.problem()));
     }
     if (worker.unknown_shuffles() > 0) {
       problems += fmt::format("{}: keeps shuffles that the master does not know: {}\n", id, worker.unknown_shuffles());
@@ -136,10 +143,7 @@ class StatusCommand final : public Command {
   }
 
   Status Run() override {
-    std::vector<std::string> addresses;
-    addresses.reserve(connection_.masters.size());
-    for (const HostPort& master : connection_.masters) addresses.push_back(master.ToString());
-    ASSIGN_OR_RETURN(const auto master, MasterClient::Create(addresses));
+    ASSIGN_OR_RETURN(const auto master, connection_.OpenMaster());
     ASSIGN_OR_RETURN(const v1::ClusterStatus cluster, master->GetStatus({}, {.timeout = connection_.timeout}));
     return Print(json_ ? FormatJson(cluster) : FormatWorkers(cluster) + "\n" + FormatApplications(cluster));
   }

@@ -90,9 +90,9 @@ class [[nodiscard]] Result {
 #define CROUPIER_CONCAT_TOKENS(a, b) a##b
 #define CROUPIER_CONCAT(a, b) CROUPIER_CONCAT_TOKENS(a, b)
 
-#define RETURN_IF_ERROR(expression)                                                  \
-  do {                                                                               \
-    if (::croupier::Status failure_ = (expression); !failure_.ok()) return failure_; \
+#define RETURN_IF_ERROR(expression)                                                     \
+  do {                                                                                  \
+    if (::croupier::Status returned_ = (expression); !returned_.ok()) return returned_; \
   } while (false)
 
 // ASSIGN_OR_RETURN(auto file, Open(path));

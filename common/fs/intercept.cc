@@ -31,6 +31,9 @@ class InterceptedFile final : public File {
   Status ReadAhead(std::uint64_t offset, std::size_t size) override {
     return Around(interceptor_, kRead, path_, [&] { return base_->ReadAhead(offset, size); });
   }
+  Status WriteBack(std::uint64_t offset, std::size_t size, bool wait) override {
+    return Around(interceptor_, kWriteBack, path_, [&] { return base_->WriteBack(offset, size, wait); });
+  }
   Result<std::uint64_t> Size() override {
     return Around(interceptor_, kExamine, path_, [&] { return base_->Size(); });
   }

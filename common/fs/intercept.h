@@ -8,7 +8,17 @@
 
 namespace croupier {
 
-enum class FileOperation : std::uint8_t { kOpen, kExamine, kRead, kWrite, kAllocate, kSync, kRename, kRemove };
+enum class FileOperation : std::uint8_t {
+  kOpen,
+  kExamine,
+  kRead,
+  kWrite,
+  kWriteBack,
+  kAllocate,
+  kSync,
+  kRename,
+  kRemove
+};
 
 // Called on the thread of the operation, so it must be thread-safe.
 class FileInterceptor {

@@ -76,6 +76,15 @@ class PosixFile final : public File {
     return {};
   }
 
+  Status WriteBack(std::uint64_t offset, std::size_t size, bool wait) override {
+    const unsigned flags =
+        SYNC_FILE_RANGE_WRITE | (wait ? SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WAIT_AFTER : 0);
+    const long result =
+        TEMP_FAILURE_RETRY(::sync_file_range(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(size), flags));
+    if (result < 0 && errno == ENOSYS) return wait ? Sync() : Status();  // As in some sandboxes.
+    return Check(result, "write back");
+  }
+
   Result<std::uint64_t> Size() override {
     struct stat info {};
     RETURN_IF_ERROR(Check(::fstat(fd_.get(), &info), "examine"));

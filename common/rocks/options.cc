@@ -1,6 +1,7 @@
 #include "common/rocks/options.h"
 
 #include <rocksdb/env.h>
+#include <rocksdb/listener.h>
 
 #include <array>
 #include <cstdio>
@@ -24,6 +25,14 @@ class DaemonLogger final : public rocksdb::Logger {
   }
 };
 
+// RocksDB's own recovery from a full disk can trip the same assertion. Whoever owns the database reopens it instead.
+class NoRecovery final : public rocksdb::EventListener {
+ public:
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason, rocksdb::Status, bool* automatic) override {
+    *automatic = false;
+  }
+};
+
 }  // namespace
 
 rocksdb::Options LeanRocksOptions() {
@@ -38,6 +47,8 @@ rocksdb::Options LeanRocksOptions() {
   options.max_open_files = 64;
   options.max_file_opening_threads = 1;
   options.info_log = std::make_shared<DaemonLogger>();
+  options.listeners.push_back(std::make_shared<NoRecovery>());
+  options.max_bgerror_resume_count = 0;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   // The default would silently drop all that follows a damaged record of the log. Only a cut-off end is normal.

@@ -1,8 +1,6 @@
 #include "common/rpc/master_client.h"
 
 #include <fmt/core.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/net/address.h"
 #include "common/proto/master.grpc.pb.h"
+#include "common/rpc/channel.h"
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/limits.h"
 
@@ -30,21 +29,7 @@ constexpr Duration kLongestCall = 24h * 3'650;  // Keeps deadlines from overflow
 
 TimePoint Now() { return std::chrono::steady_clock::now(); }
 
-std::shared_ptr<Stub> NewStub(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 400);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kRpcKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kRpcKeepaliveMs);
-  arguments.SetMaxReceiveMessageSize(kMaxRpcMessageSize);
-  // Without the scheme, a host named "unix" would be taken for one.
-  return v1::Master::NewStub(
-      grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments));
-}
+std::shared_ptr<Stub> NewStub(const std::string& address) { return v1::Master::NewStub(NewChannel(address)); }
 
 // Sleeps for between half of `pause` and all of it, so that callers who failed together do not return together.
 void Pause(Duration pause, TimePoint deadline, const std::stop_token& stop) {
@@ -53,14 +38,6 @@ void Pause(Duration pause, TimePoint deadline, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_until(lock, stop, std::min(deadline, Now() + half + jitter), [] { return false; });
-}
-
-// gRPC puts the system's reason last, after its own layers.
-std::string Reason(const grpc::Status& status) {
-  if (status.error_code() == grpc::DEADLINE_EXCEEDED) return "no reply";
-  const std::string& message = status.error_message();
-  const std::size_t colon = message.rfind(": ");
-  return Escaped(colon == std::string::npos ? message : message.substr(colon + 2));
 }
 
 }  // namespace
@@ -109,7 +86,7 @@ class MasterClient::Channels {
                                             addresses_[index])};
       } else {
         // A last try that ran into the deadline says less than the one before it.
-        if (!cut_short || reasons[index].empty()) reasons[index] = Reason(status);
+        if (!cut_short || reasons[index].empty()) reasons[index] = ReasonOf(status);
         if (!cut_short && masters == 1) refusal = {};
         if (cut_short && patience < left) patience *= 2;
       }

@@ -47,6 +47,11 @@ Bytes WorkerMemory::Automatic(const Machine& machine, std::size_t disks) {
   return std::max(Bytes{share / kMiB * kMiB}, Least(disks));
 }
 
+Bytes WorkerMemory::DirtyLimit(const Machine& machine, Bytes total) {
+  const std::uint64_t all = machine.cgroup_memory.value_or(machine.memory).count;
+  return {std::max((all - std::min(all, total.count)) / 4, 8 * kMiB)};
+}
+
 std::string WorkerMemory::ToString() const {
   return fmt::format("arena {}, cache {}, fetches {}, confirms {}, bookkeeping {}, program {}", DescribeBytes(arena),
                      DescribeBytes(cache), DescribeBytes(fetches), DescribeBytes(confirms), DescribeBytes(bookkeeping),

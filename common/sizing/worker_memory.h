@@ -18,6 +18,9 @@ struct WorkerMemory {
   // What "auto" means. The rest is left to the page cache, which serves most reads.
   static Bytes Automatic(const Machine& machine, std::size_t disks);
 
+  // How much page cache may wait to be written. A cgroup counts it, and cannot reclaim it in a hurry.
+  static Bytes DirtyLimit(const Machine& machine, Bytes total);
+
   std::string ToString() const;
 
   Bytes program;      // Code, stacks, gRPC, RocksDB's write buffers, and each disk's staging.

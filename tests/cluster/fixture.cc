@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <future>
 
+#include "common/rpc/master_client.h"
+
 namespace croupier::test {
 namespace {
 
@@ -153,6 +155,18 @@ void ClusterTest::TearDown() {
 
 Client ClusterTest::Connect(const std::string& application, std::uint64_t memory_bytes) {
   return Client({.application = application, .masters = cluster_->address(), .memory_bytes = memory_bytes});
+}
+
+Client ClusterTest::ConnectImpatiently(std::chrono::milliseconds timeout) {
+  return Client({.application = "app", .masters = cluster_->address(), .timeout = timeout});
+}
+
+v1::WorkerStatus ClusterTest::StatusOf(int worker) {
+  const v1::ClusterStatus status = *(*MasterClient::Create({cluster_->address()}))->GetStatus({}, {});
+  for (const v1::WorkerStatus& one : status.workers()) {
+    if (ToString(WorkerId{one.report().id()}) == cluster_->worker(worker).id()) return one;
+  }
+  throw std::runtime_error("the master does not know the worker");
 }
 
 Command ClusterTest::ClusterShell(const std::string& script, const std::vector<std::string>& arguments) {

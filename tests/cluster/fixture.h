@@ -15,6 +15,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/ids.h"
+#include "common/proto/master.pb.h"
 #include "croupier/croupier.hpp"
 #include "tests/support/cluster.h"
 #include "tests/support/files.h"
@@ -69,6 +70,10 @@ class ClusterTest : public ::testing::Test {
   Cluster& cluster() { return *cluster_; }
   // Zero is the library's default for `memory_bytes`.
   Client Connect(const std::string& application = "app", std::uint64_t memory_bytes = 0);
+  // With a timeout that a test may wait out.
+  Client ConnectImpatiently(std::chrono::milliseconds timeout = std::chrono::seconds(2));
+  // The worker's state, and the state of each of its disks, as the master has them.
+  v1::WorkerStatus StatusOf(int worker);
   // A `Shell` command that is aimed at this cluster.
   Command ClusterShell(const std::string& script, const std::vector<std::string>& arguments = {});
   std::vector<std::filesystem::path> Segments(int worker = 0);

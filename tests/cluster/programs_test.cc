@@ -85,6 +85,8 @@ TEST_F(Quickstart, ShowsTheTopWordsAndTheThroughput) {
     EXPECT_THAT(outcome.out, StartsWith("Top words:\n           3 to\n           1 ?[2J\n           1 be\n"));
     EXPECT_THAT(outcome.out, HasSubstr("8 words, 6 distinct"));
     EXPECT_THAT(outcome.out, HasSubstr("MB/s"));
+    EXPECT_THAT(outcome.out, HasSubstr(scratch() / "build/quickstart.html"));
+    EXPECT_THAT(ReadFile(scratch() / "build/quickstart.html"), HasSubstr("Flame graph"));
     ExpectNothingLeft();
   }
 }

@@ -1,5 +1,6 @@
 #include "tests/support/cluster.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -39,7 +40,8 @@ Status Daemon::Start() {
   const std::filesystem::path ready_file = home_ / "ready.json";
   std::filesystem::remove(ready_file);
 
-  Command command{.arguments = {BuiltProgram("croupier-" + role_), "--ready-file", ready_file}};
+  Command command{.arguments = {BuiltProgram("croupier-" + role_), "--ready-file", ready_file},
+                  .environment = environment_};
   const auto set = [&](const std::string& setting) {
     command.arguments.insert(command.arguments.end(), {"--set", setting});
   };
@@ -78,6 +80,31 @@ Status Daemon::Restart() {
   return Start();
 }
 
+Status Daemon::Kill() {
+  process().Signal(SIGKILL);
+  const Outcome outcome = process_->Wait(kPatience);
+  process_.reset();
+  earlier_logs_ += outcome.err + "(killed)\n";
+  if (outcome.status == 128 + SIGKILL && !HasSanitizerReport(outcome.err)) return {};
+  return {Code::kInternal, fmt::format("the {} had ended with status {}:\n{}", role_, outcome.status, outcome.err)};
+}
+
+void Daemon::EnableDiskFaults() {
+  WriteFile(home_ / "faults", std::string(sizeof(DiskFaultOrder), '\0'));
+  const char* options = std::getenv("ASAN_OPTIONS");  // NOLINT(concurrency-mt-unsafe): only read.
+  environment_.insert(
+      environment_.end(),
+      {"LD_PRELOAD=" CROUPIER_DISK_FAULTS, fmt::format("{}={}/faults", kDiskFaultVariable, home_.string()),
+       fmt::format("ASAN_OPTIONS={}:verify_asan_link_order=0", options == nullptr ? "" : options)});
+}
+
+void Daemon::BreakDisk(DiskFault fault, const std::string& part) {
+  DiskFaultOrder order{.fault = fault};
+  (home_.string() + "/" + part).copy(order.prefix, sizeof order.prefix - 1);
+  const UniqueFd file(::open((home_ / "faults").c_str(), O_WRONLY | O_CLOEXEC));
+  CROUPIER_CHECK(::write(file.get(), &order, sizeof order) == sizeof order);
+}
+
 Process& Daemon::process() {
   CROUPIER_CHECK(process_);
   return *process_;
@@ -103,7 +130,10 @@ Result<std::unique_ptr<Cluster>> Cluster::Start(const ClusterOptions& options) {
                                                    "worker.memory=256MiB"},
                                                   options.settings, "master.");
   for (int i = 0; i < options.workers; ++i) {
-    RETURN_IF_ERROR(cluster->daemons_.emplace_back("worker", dir / fmt::format("worker-{}", i), settings).Start());
+    Daemon& worker = cluster->daemons_.emplace_back("worker", dir / fmt::format("worker-{}", i), settings);
+    if (options.disk_faults) worker.EnableDiskFaults();
+    for (const std::string& variable : options.environment) worker.AddEnvironment(variable);
+    RETURN_IF_ERROR(worker.Start());
   }
   return cluster;
 }

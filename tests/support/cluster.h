@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/base/status.h"
+#include "tests/support/disk_faults.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_dir.h"
 
@@ -26,6 +27,15 @@ class Daemon {
   // Sends SIGTERM, if it runs. Fails unless it exits with status 0 and no sanitizer report.
   Status Stop();
   Status Restart();
+  // SIGKILL. Fails if it had ended before.
+  Status Kill();
+  // For its later runs. The last value of a key wins.
+  void Set(std::string setting) { settings_.push_back(std::move(setting)); }
+
+  // Makes the C library fail for the files under `part`, such as "data/catalog". Only with ClusterOptions::disk_faults.
+  void BreakDisk(DiskFault fault, const std::string& part = {});
+  void EnableDiskFaults();
+  void AddEnvironment(std::string variable) { environment_.push_back(std::move(variable)); }
 
   Process& process();  // Of the current run.
   std::string log() const;
@@ -41,6 +51,7 @@ class Daemon {
   std::string role_;
   std::filesystem::path home_;
   std::vector<std::string> settings_;
+  std::vector<std::string> environment_;
   std::map<std::string, std::string> ready_;
   std::unique_ptr<Process> process_;
   std::string earlier_logs_;
@@ -51,6 +62,8 @@ struct ClusterOptions {
   // KEY=VALUE. Keys under "master." and "worker." go to that daemon, and others to both. worker.memory is 256MiB
   // unless it is given.
   std::vector<std::string> settings;
+  bool disk_faults = false;
+  std::vector<std::string> environment;  // Of the workers.
 };
 
 // Start it from a thread that outlives it.
@@ -64,6 +77,7 @@ class Cluster {
   Daemon& master() { return daemons_.front(); }
   Daemon& worker(int index) { return daemons_.at(1 + index); }
   const std::string& address() const { return daemons_.front().address("rpc"); }
+  const std::filesystem::path& buffer_dir() const { return buffer_dir_.path(); }
   std::string Logs() const;
 
   // `croupier ARGUMENTS...`, aimed at this cluster.

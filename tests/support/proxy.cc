@@ -45,7 +45,8 @@ bool Send(const UniqueFd& socket, ByteView bytes) {
 
 struct Proxy::Link {
   // The client gets a reset, and the server all that was passed on and then the end. Both threads wake.
-  void Break() const {
+  void Break() {
+    broken = true;
     // Connecting to no address aborts the connection, and leaves the descriptor valid for the other thread.
     const sockaddr nowhere{.sa_family = AF_UNSPEC};
     (void)::connect(client.get(), &nowhere, sizeof nowhere);
@@ -53,6 +54,7 @@ struct Proxy::Link {
     ::shutdown(server.get(), SHUT_RDWR);
   }
 
+  std::atomic<bool> broken = false;
   UniqueFd client;
   UniqueFd server;
   std::jthread requests;
@@ -76,7 +78,7 @@ Proxy::~Proxy() {
 
 void Proxy::ResetAll() {
   const std::lock_guard lock(mutex_);
-  for (const Link& link : links_) link.Break();
+  for (Link& link : links_) link.Break();
   links_.clear();
 }
 
@@ -92,6 +94,7 @@ void Proxy::Accept() {
     Enable(server, IPPROTO_TCP, TCP_NODELAY);
 
     const std::lock_guard lock(mutex_);
+    links_.remove_if([](const Link& old) { return old.broken.load(); });
     Link& link = links_.emplace_back();
     link.client = std::move(client);
     link.server = std::move(server);
@@ -100,9 +103,17 @@ void Proxy::Accept() {
   }
 }
 
+void Proxy::Hold(const Link& link) const {
+  const TimePoint since = std::chrono::steady_clock::now();
+  while (!link.broken && std::chrono::steady_clock::now() - since < delay_.load()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  }
+}
+
 void Proxy::PassRequests(Link& link) {
   Buffer buffer;
   for (ByteView bytes = Receive(link.client, buffer); !bytes.empty(); bytes = Receive(link.client, buffer)) {
+    Hold(link);
     const auto size = static_cast<std::int64_t>(bytes.size());
     const std::int64_t allowed = reset_after_.fetch_sub(size);
     const bool reset = 0 <= allowed && allowed < size;
@@ -120,6 +131,7 @@ void Proxy::PassReplies(Link& link) {
   Buffer buffer;
   bool swallowing = false;
   for (ByteView bytes = Receive(link.server, buffer); !bytes.empty(); bytes = Receive(link.server, buffer)) {
+    Hold(link);
     swallowing = swallowing || swallow_;
     if (swallowing) {
       swallowed_bytes_ += bytes.size();

@@ -11,6 +11,7 @@
 #include <string>
 #include <thread>
 
+#include "common/base/clock.h"
 #include "common/base/unique_fd.h"
 
 namespace croupier::test {
@@ -25,6 +26,9 @@ class Proxy {
   void ResetAfter(std::uint64_t bytes) { reset_after_ = static_cast<std::int64_t>(bytes); }
   // While on, requests arrive but their replies do not. A connection that has lost a reply passes no later one.
   void SwallowReplies(bool on) { swallow_ = on; }
+  // Holds each piece of a request or reply back this long. A connection that it holds goes on when the delay is
+  // changed.
+  void Delay(Duration delay) { delay_ = delay; }
   void ResetAll();
 
   int resets() const { return resets_; }
@@ -35,12 +39,14 @@ class Proxy {
   struct Link;
 
   void Accept();
+  void Hold(const Link& link) const;
   void PassRequests(Link& link);
   void PassReplies(Link& link);
 
   const int port_;
   UniqueFd listener_;
   std::atomic<std::int64_t> reset_after_ = -1;
+  std::atomic<Duration> delay_{};
   std::atomic<bool> swallow_ = false;
   std::atomic<int> resets_ = 0;
   std::atomic<std::uint64_t> request_bytes_ = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/daemon/log.h"
+#include "profiler/label.h"
 
 namespace croupier::worker {
 namespace {
@@ -17,6 +18,7 @@ Channel::Channel(UniqueFd socket, const Clock& clock)
     : descriptor_(std::move(socket)), socket_(descriptor()), clock_(clock), since_(clock.Now()) {}
 
 Io Channel::Receive(MutableByteView& to) {
+  const profiler::Label label(application_);
   const std::uint64_t before = socket_.moved();
   const Io io = socket_.Receive(to);
   Moved(socket_.moved() - before);
@@ -36,6 +38,7 @@ Io Channel::Skip(std::size_t& size) {
 }
 
 Io Channel::Send(std::span<ByteView, 2> parts, bool more) {
+  const profiler::Label label(application_);
   const std::uint64_t before = socket_.moved();
   const Io io = socket_.Send(parts, more);
   Moved(socket_.moved() - before);
@@ -43,6 +46,7 @@ Io Channel::Send(std::span<ByteView, 2> parts, bool more) {
 }
 
 Io Channel::SendFile(File& file, std::uint64_t& offset, std::size_t& size) {
+  const profiler::Label label(application_);
   while (size > 0) {
     const Result<std::size_t> sent = file.SendTo(descriptor(), offset, size);
     if (!sent.ok()) {

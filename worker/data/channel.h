@@ -26,6 +26,7 @@ class Channel {
   Channel(UniqueFd socket, const Clock& clock);
 
   int descriptor() const { return descriptor_.get(); }
+  void set_application(std::string name) { application_ = std::move(name); }  // For profiles.
 
   // Each advances its arguments past the bytes that it has moved.
   Io Receive(MutableByteView& to);
@@ -51,6 +52,7 @@ class Channel {
 
   const UniqueFd descriptor_;
   Socket socket_;
+  std::string application_;
   const Clock& clock_;
   std::size_t moved_ = 0;  // Since `since_`.
   std::atomic<Phase> phase_ = Phase::kExpecting;

@@ -55,7 +55,7 @@ class Connection {
     channel_->Expect(&service_.PoolFor(request_));
     if (!co_await Receive(DataService::BulkIn(request_, *buffer))) co_return false;
     channel_->Pause();
-    const Answer answer = service_.Serve(request_, *std::move(buffer));
+    const Answer answer = service_.Serve(peer, request_, *std::move(buffer));
     co_return co_await Send(answer);
   }
 
@@ -170,6 +170,7 @@ void LogFailure(const std::exception_ptr& failure) {
 
 Task<void> Serve(std::shared_ptr<Channel> channel, DataService& service, Peer peer) {
   const Executor executor = co_await asio::this_coro::executor;
+  channel->set_application(peer.application);
   Connection connection(std::move(channel), service, executor);
   for (bool open = true; open;) open = co_await connection.ServeNext(peer);
 }

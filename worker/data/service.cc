@@ -9,6 +9,7 @@
 #include "common/proto/convert.h"
 #include "common/wire/crc32c.h"
 #include "common/wire/message.h"
+#include "profiler/label.h"
 
 namespace croupier::worker {
 namespace {
@@ -32,10 +33,16 @@ std::size_t MaxBytes(const v1::Fetch& fetch) {
 
 }  // namespace
 
-Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const WorkerMemory& memory) {
+Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const WorkerMemory& memory,
+                                                         bool heap_buffers) {
   ASSIGN_OR_RETURN(Mapping fetches, Mapping::Private(memory.fetches.count));
   ASSIGN_OR_RETURN(Mapping confirms, Mapping::Private(memory.confirms.count));
-  return std::unique_ptr<DataService>(new DataService(storage, std::move(fetches), std::move(confirms)));
+  std::unique_ptr<DataService> service(new DataService(storage, std::move(fetches), std::move(confirms)));
+  if (heap_buffers) {
+    service->fetches_.UseHeap();
+    service->confirms_.UseHeap();
+  }
+  return service;
 }
 
 DataService::DataService(Storage& storage, Mapping fetches, Mapping confirms)
@@ -85,11 +92,12 @@ MutableByteView DataService::BulkIn(const v1::Request& request, const Buffer& bu
   return {buffer.data(), request.has_confirm() ? buffer.size() : 0};
 }
 
-Answer DataService::Serve(const v1::Request& request, Buffer buffer) {
+Answer DataService::Serve(const Peer& peer, const v1::Request& request, Buffer buffer) {
+  const profiler::Label label(peer.application);
   Answer answer;
   Status status;
   if (request.has_push()) {
-    status = Push(request, std::move(buffer), answer);
+    status = Push(peer, request, std::move(buffer), answer);
   } else if (request.has_confirm()) {
     status = Confirm(request, buffer);
   } else if (request.has_tally()) {
@@ -114,11 +122,11 @@ void DataService::FailWaiters(const Status& reason) {
   for (BufferPool* pool : {&storage_.pool(), &fetches_, &confirms_}) pool->FailWaiters(reason);
 }
 
-Status DataService::Push(const v1::Request& request, Buffer buffer, Answer& answer) {
+Status DataService::Push(const Peer& peer, const v1::Request& request, Buffer buffer, Answer& answer) {
   const v1::Push& push = request.push();
   const std::size_t size = Frame::BytesIn(buffer).size();
-  ASSIGN_OR_RETURN(const bool move,
-                   storage_.Push(std::move(buffer), FromProto(push.stream()), push.frame(), request.bulk_crc()));
+  ASSIGN_OR_RETURN(const bool move, storage_.Push(std::move(buffer), FromProto(push.stream()), push.frame(),
+                                                  request.bulk_crc(), peer.application));
   answer.reply.set_move(move);
   traffic_.pushed_bytes += size;
   return {};

@@ -32,7 +32,7 @@ struct Answer {
 
 class DataService {
  public:
-  static Result<std::unique_ptr<DataService>> Create(Storage& storage, const WorkerMemory& memory);
+  static Result<std::unique_ptr<DataService>> Create(Storage& storage, const WorkerMemory& memory, bool heap_buffers);
 
   Result<Peer> Greet(const v1::Request& request, std::size_t bulk_size) const;
 
@@ -44,7 +44,7 @@ class DataService {
   static MutableByteView BulkIn(const v1::Request& request, const Buffer& buffer);
 
   // May wait for a disk.
-  Answer Serve(const v1::Request& request, Buffer buffer);
+  Answer Serve(const Peer& peer, const v1::Request& request, Buffer buffer);
   v1::Reply Refuse(const Status& reason);
 
   void FailWaiters(const Status& reason);
@@ -53,7 +53,7 @@ class DataService {
  private:
   DataService(Storage& storage, Mapping fetches, Mapping confirms);
 
-  Status Push(const v1::Request& request, Buffer buffer, Answer& answer);
+  Status Push(const Peer& peer, const v1::Request& request, Buffer buffer, Answer& answer);
   Status Confirm(const v1::Request& request, const Buffer& buffer);
   Status Tally(const v1::Tally& tally, Buffer buffer, Answer& answer);
   Status Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer);

@@ -117,6 +117,9 @@ std::vector<std::unique_ptr<Frame>> Arena::Recover() {
   for (std::size_t offset = 0; offset < chunks_.size(); offset += kChunkSize) {
     const std::uint32_t length = LengthAt(offset).load();
     if (length == 0) continue;
+    // These pages exist. Reserving them again could only fail, and give them up.
+    backed_ =
+        std::min(RoundUp(offset + Frame::kLabelSize + std::min<std::size_t>(length, kMaxFrameSize)), chunks_.size());
     const auto open = [&]() -> Result<std::unique_ptr<Frame>> {
       auto buffer = length <= kMaxFrameSize ? pool_.AcquireAt({}, offset, Frame::kLabelSize + length) : std::nullopt;
       if (!buffer) return Status(Code::kCorrupt, "its length is impossible");
@@ -144,6 +147,7 @@ void Arena::Publish(const Frame& frame) {
   char* label = frame.buffer.data();
   Store(label, Label{stream.slot.shuffle, stream.attempt, stream.slot.slot, stream.map, frame.number, frame.crc});
   Store(label + sizeof(Label), wire::Crc32c({label, sizeof(Label)}));
+  if (label != frame.buffer.place()) std::memcpy(frame.buffer.place(), label, frame.buffer.size());
   LengthAt(OffsetOf(frame)).store(Frame::BytesIn(frame.buffer).size(), std::memory_order_release);
 }
 

@@ -61,7 +61,7 @@ class Arena {
   Arena(FileSystem& fs, Path path, std::unique_ptr<File> file, Mapping mapping, std::size_t capacity, bool shared);
 
   std::atomic_ref<std::uint32_t> LengthAt(std::size_t offset) const;
-  std::size_t OffsetOf(const Frame& frame) const { return frame.buffer.data() - chunks_.data(); }
+  std::size_t OffsetOf(const Frame& frame) const { return frame.buffer.place() - chunks_.data(); }
   void Grow(std::size_t end);
 
   FileSystem& fs_;

@@ -23,7 +23,9 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
     Shrink(0);
     pool_ = other.pool_;
     owner_ = other.owner_;
+    place_ = other.place_;
     data_ = other.data_;
+    heap_ = std::move(other.heap_);
     size_ = std::exchange(other.size_, 0);
   }
   return *this;
@@ -33,6 +35,7 @@ void Buffer::Shrink(std::size_t size) {
   if (size >= size_) return;
   pool_->Release(*this, size);
   size_ = size;
+  if (size == 0) heap_.reset();
 }
 
 BufferPool::BufferPool(MutableByteView region, Prepare prepare)
@@ -71,7 +74,9 @@ std::optional<Buffer> BufferPool::AcquireAt(Owner owner, std::size_t offset, std
   if (gap == gaps_.begin() || size == 0) return std::nullopt;
   --gap;
   if (offset + Charge(size) > gap->first + gap->second) return std::nullopt;
-  return Carve(gap, owner, offset, size);
+  Buffer buffer = Carve(gap, owner, offset, size);
+  if (on_heap_) std::memcpy(buffer.data(), buffer.place(), size);
+  return buffer;
 }
 
 void BufferPool::FailWaiters(const Status& reason) {
@@ -125,21 +130,23 @@ Buffer BufferPool::Carve(Gaps::iterator gap, Owner owner, std::size_t offset, st
   Buffer buffer;
   buffer.pool_ = this;
   buffer.owner_ = owner;
-  buffer.data_ = region_.data() + offset;
+  buffer.place_ = region_.data() + offset;
+  if (on_heap_) buffer.heap_ = std::make_unique_for_overwrite<char[]>(size);
+  buffer.data_ = on_heap_ ? buffer.heap_.get() : buffer.place_;
   buffer.size_ = size;
-  ASAN_UNPOISON_MEMORY_REGION(buffer.data_, size);
+  ASAN_UNPOISON_MEMORY_REGION(buffer.place_, size);
   return buffer;
 }
 
 void BufferPool::Release(const Buffer& buffer, std::size_t keep) {
-  ASAN_POISON_MEMORY_REGION(buffer.data_ + keep, buffer.size_ - keep);
+  ASAN_POISON_MEMORY_REGION(buffer.place_ + keep, buffer.size_ - keep);
   const std::size_t freed = Charge(buffer.size_) - Charge(keep);
   if (freed == 0) return;
 
   std::unique_lock lock(mutex_);
   used_ -= freed;
   if ((held_[buffer.owner_] -= freed) == 0) held_.erase(buffer.owner_);
-  const auto gap = gaps_.emplace(buffer.data_ - region_.data() + Charge(keep), freed).first;
+  const auto gap = gaps_.emplace(buffer.place_ - region_.data() + Charge(keep), freed).first;
   const auto join_next = [this](Gaps::iterator first) {
     const auto next = std::next(first);
     if (next == gaps_.end() || first->first + first->second != next->first) return;

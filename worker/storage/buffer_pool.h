@@ -8,6 +8,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -32,6 +33,8 @@ class Buffer {
 
   char* data() const { return data_; }
   std::size_t size() const { return size_; }
+  // Its place in the pool's region, which is data() unless the pool takes its buffers from the heap.
+  char* place() const { return place_; }
 
   // Gives back all but the first `size` bytes.
   void Shrink(std::size_t size);
@@ -41,7 +44,9 @@ class Buffer {
 
   BufferPool* pool_ = nullptr;
   Owner owner_{};
+  char* place_ = nullptr;
   char* data_ = nullptr;
+  std::unique_ptr<char[]> heap_;
   std::size_t size_ = 0;
 };
 
@@ -57,6 +62,9 @@ class BufferPool {
   explicit BufferPool(MutableByteView region, Prepare prepare = {});
   ~BufferPool();
 
+  // For debugging: gives each later buffer a heap allocation of its own, where memory checkers see all of its life.
+  void UseHeap() { on_heap_ = true; }
+
   // What a buffer of `size` bytes takes from the pool.
   static std::size_t Charge(std::size_t size);
 
@@ -67,7 +75,7 @@ class BufferPool {
   // requests. Fails at once if `size` could never be free.
   void Acquire(Owner owner, std::size_t size, Grant grant);
 
-  // Takes a given place, if it is free.
+  // Takes a given place with its content, if it is free.
   std::optional<Buffer> AcquireAt(Owner owner, std::size_t offset, std::size_t size);
 
   void FailWaiters(const Status& reason);
@@ -96,6 +104,7 @@ class BufferPool {
 
   const MutableByteView region_;
   const Prepare prepare_;
+  bool on_heap_ = false;
 
   mutable std::mutex mutex_;
   Gaps gaps_;

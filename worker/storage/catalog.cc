@@ -44,18 +44,26 @@ Status Convert(const rocksdb::Status& status, const Path& path) {
 
 Status Malformed(const Path& path) { return Convert(rocksdb::Status::Corruption("a record is malformed"), path); }
 
-Result<std::unique_ptr<rocksdb::DB>> OpenDatabase(const Path& path, bool create, PageCache& cache) {
+Status Closed(const Path& path) {
+  return {Code::kUnavailable, Convert(rocksdb::Status::IOError("it cannot be reopened"), path).message()};
+}
+
+enum class Access : std::uint8_t { kCreate, kWrite, kRead };
+
+Result<std::unique_ptr<rocksdb::DB>> OpenDatabase(const Path& path, Access access, PageCache& cache) {
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = cache.lru();
   table.cache_index_and_filter_blocks = true;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
 
   rocksdb::Options options = LeanRocksOptions();
-  options.create_if_missing = create;
+  options.create_if_missing = access == Access::kCreate;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
 
   rocksdb::DB* db = nullptr;
-  RETURN_IF_ERROR(Convert(rocksdb::DB::Open(options, path, &db), path));
+  RETURN_IF_ERROR(Convert(access == Access::kRead ? rocksdb::DB::OpenForReadOnly(options, path, &db)
+                                                  : rocksdb::DB::Open(options, path, &db),
+                          path));
   return std::unique_ptr<rocksdb::DB>(db);
 }
 
@@ -68,20 +76,21 @@ Result<std::unique_ptr<Catalog>> Catalog::Open(FileSystem& fs, const Path& path,
   if (!exists) {
     const Path draft = Path(path).concat(".new");
     RETURN_IF_ERROR(fs.RemoveAll(draft));
-    RETURN_IF_ERROR(OpenDatabase(draft, true, cache).status());
+    RETURN_IF_ERROR(OpenDatabase(draft, Access::kCreate, cache).status());
     RETURN_IF_ERROR(fs.Rename(draft, path));
   }
-  auto db = OpenDatabase(path, false, cache);
+  auto db = OpenDatabase(path, Access::kWrite, cache);
   if (!db.ok()) {
     return Status(db.status().code(),
                   db.status().message() + ". Nothing was deleted. To give up this worker's data, empty worker.dirs");
   }
-  std::unique_ptr<Catalog> catalog(new Catalog(path, *std::move(db)));
+  std::unique_ptr<Catalog> catalog(new Catalog(fs, path, cache, *std::move(db)));
   RETURN_IF_ERROR(catalog->Claim(worker, boot_id));
   return catalog;
 }
 
-Catalog::Catalog(Path path, std::unique_ptr<rocksdb::DB> db) : path_(std::move(path)), db_(std::move(db)) {}
+Catalog::Catalog(FileSystem& fs, Path path, PageCache& cache, std::unique_ptr<rocksdb::DB> db)
+    : fs_(fs), path_(std::move(path)), cache_(cache), db_(std::move(db)) {}
 
 Catalog::~Catalog() = default;
 
@@ -150,6 +159,8 @@ Status Catalog::AddRun(SlotKey slot, std::uint32_t number, const Run& run, const
 }
 
 Result<std::uint32_t> Catalog::FlushedFrames(SlotKey slot, AttemptUid attempt) {
+  const std::shared_lock lock(reopening_);
+  if (!db_) return Closed(path_);
   std::string value;
   const rocksdb::Status found = db_->Get({}, Key(slot, kFrames, Number(attempt)), &value);
   if (found.IsNotFound()) return 0U;
@@ -168,6 +179,8 @@ Status Catalog::AddTally(const Stream& stream, std::uint32_t first_page, std::sp
 
 Status Catalog::ScanTally(SlotKey slot, std::uint32_t page, TallyRowKey from,
                           const std::function<bool(TallyRowKey, ByteView)>& visit) {
+  const std::shared_lock lock(reopening_);
+  if (!db_) return Closed(path_);
   const std::string end = Key(slot, kTally, page + 1);
   const rocksdb::Slice bound(end);
   rocksdb::ReadOptions options;
@@ -189,14 +202,37 @@ Status Catalog::Remove(ShuffleKey shuffle) {
   return Write(batch);
 }
 
-Status Catalog::Sync() { return dirty_.exchange(false) ? Convert(db_->SyncWAL(), path_) : Status(); }
+// Debian's RocksDB aborts if it is asked to sync a log that a write has just failed on, so the files are synced here.
+Status Catalog::Sync() {
+  if (!dirty_.exchange(false)) return {};
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, fs_.List(path_));
+  for (const std::string& name : names) {
+    if (!name.ends_with(".log")) continue;
+    if (Status synced = fs_.Sync(path_ / name); !synced.ok() && synced.code() != Code::kNotFound) return synced;
+  }
+  return fs_.Sync(path_);
+}
 
 Status Catalog::Write(rocksdb::WriteBatch& batch) {
-  const rocksdb::Status written = db_->Write({}, &batch);
+  const std::lock_guard lock(writing_);
+  if (!failure_.ok()) RETURN_IF_ERROR(Reopen());
+  failure_ = Convert(db_->Write({}, &batch), path_);
   dirty_ = true;
-  // After a failed write RocksDB refuses all others until it is resumed.
-  if (!written.ok()) db_->Resume().PermitUncheckedError();
-  return Convert(written, path_);
+  return failure_;
+}
+
+// After an I/O error RocksDB refuses all writes for good.
+Status Catalog::Reopen() {
+  const Path trial = path_ / "trial";
+  RETURN_IF_ERROR(fs_.WriteWhole(trial, std::string(kMiB, 't')));
+  RETURN_IF_ERROR(fs_.RemoveAll(trial));
+  const std::unique_lock lock(reopening_);
+  db_.reset();
+  auto reopened = OpenDatabase(path_, Access::kWrite, cache_);
+  Status outcome = reopened.status();
+  if (!outcome.ok()) reopened = OpenDatabase(path_, Access::kRead, cache_);
+  if (reopened.ok()) db_ = *std::move(reopened);
+  return outcome;
 }
 
 }  // namespace croupier::worker

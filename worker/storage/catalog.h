@@ -1,13 +1,16 @@
 // What a worker holds, in RocksDB: each slot's runs, how many frames of each attempt they contain, and the tallies of
 // confirmed attempts.
 //
-// Thread-safe. A write survives the process when it returns, and the machine after the next Sync.
+// Thread-safe. A write survives the process when it returns, and the machine after the next Sync. After a
+// failed write it goes on serving reads, and takes writes again once its disk does.
 #pragma once
 
 #include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <span>
 #include <vector>
 
@@ -57,13 +60,19 @@ class Catalog {
   Status Sync();
 
  private:
-  Catalog(Path path, std::unique_ptr<rocksdb::DB> db);
+  Catalog(FileSystem& fs, Path path, PageCache& cache, std::unique_ptr<rocksdb::DB> db);
 
   Status Claim(WorkerId worker, const std::string& boot_id);
   Status Write(rocksdb::WriteBatch& batch);
+  Status Reopen();
 
+  FileSystem& fs_;
   const Path path_;
-  const std::unique_ptr<rocksdb::DB> db_;
+  PageCache& cache_;
+  std::mutex writing_;
+  Status failure_;  // Of the last write.
+  std::shared_mutex reopening_;
+  std::unique_ptr<rocksdb::DB> db_;  // Null if it could not even be reopened for reading.
   std::atomic<bool> dirty_ = false;
 };
 

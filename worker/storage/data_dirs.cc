@@ -71,6 +71,12 @@ Result<DataDirs> DataDirs::Open(FileSystem& fs, const std::vector<Path>& paths) 
   return result;
 }
 
+Result<std::pair<WorkerId, ClusterId>> DataDirs::Identify(FileSystem& fs, const std::vector<Path>& paths) {
+  DataDirs result(fs);
+  for (const Path& path : paths) RETURN_IF_ERROR(result.Examine(path).WithContext("worker.dirs"));
+  return std::pair(result.worker_, result.cluster_);
+}
+
 Status DataDirs::Examine(const Path& path) {
   RETURN_IF_ERROR(fs_->CreateDirectories(path));
   ASSIGN_OR_RETURN(auto lock, fs_->Open(path, OpenMode::kRead));

@@ -22,6 +22,8 @@ class DataDirs {
 
   // Creates the directories that do not exist. New ones join the others; if all are new, so is the worker's id.
   static Result<DataDirs> Open(FileSystem& fs, const std::vector<Path>& paths);
+  // Whose the directories are, without a change to anything in them. Zeros for new ones.
+  static Result<std::pair<WorkerId, ClusterId>> Identify(FileSystem& fs, const std::vector<Path>& paths);
 
   WorkerId worker() const { return worker_; }
   ClusterId cluster() const { return cluster_; }

@@ -21,6 +21,7 @@ Disk::Disk(FileSystem& fs, const Clock& clock, Options options)
       options_(std::move(options)),
       detector_(clock),
       fs_(Intercept(fs, detector_)),
+      dirty_pages_(*fs_, options_.dirty_limit),
       chores_(fmt::format("chores-{}", options_.number)),
       flushes_(fmt::format("flush-{}", options_.number)) {
   MeasureSpace();

@@ -9,6 +9,7 @@
 
 #include "common/base/clock.h"
 #include "common/fs/file_system.h"
+#include "worker/storage/dirty_pages.h"
 #include "worker/storage/hang_detector.h"
 #include "worker/storage/types.h"
 #include "worker/storage/work_queue.h"
@@ -16,6 +17,7 @@
 namespace croupier::worker {
 
 // Only a healthy disk takes new data. All but a hung one serve reads. Each state ends when its cause does.
+// The numbers are those of master.proto.
 enum class DiskState : std::uint8_t { kHealthy, kFull, kFailing, kHung };
 
 struct DiskReport {
@@ -34,6 +36,7 @@ class Disk {
     unsigned number = 0;           // For the names of its threads.
     unsigned sharers = 1;          // The directories on its file system, which divide the space.
     std::optional<Bytes> reserve;  // Empty means 5% of the file system, at most 5 GiB.
+    Bytes dirty_limit;
   };
 
   Disk(FileSystem& fs, const Clock& clock, Options options);
@@ -57,6 +60,7 @@ class Disk {
   // nothing while the previous round is unfinished.
   void Maintain(std::function<void()> also);
 
+  DirtyPages& dirty_pages() { return dirty_pages_; }
   void NoteWritten(const Path& segment, std::uint64_t size);
   void AddStored(std::int64_t size) { stored_ += size; }
   // The disk takes no writes until a trial write succeeds.
@@ -72,6 +76,7 @@ class Disk {
   const Options options_;
   HangDetector detector_;
   const std::unique_ptr<FileSystem> fs_;
+  DirtyPages dirty_pages_;
 
   mutable std::mutex mutex_;
   std::uint64_t free_ = 0;

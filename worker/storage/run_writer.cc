@@ -23,8 +23,12 @@ constexpr std::size_t kMarkDistance = 64 * kKiB;
 // Writes a sequence of pieces in few calls. After a failure it does nothing, and Finish reports it.
 class Appender {
  public:
-  Appender(File& file, std::uint64_t offset, std::size_t staging)
-      : file_(file), offset_(offset), capacity_(staging), staging_(std::make_unique_for_overwrite<char[]>(staging)) {}
+  Appender(File& file, std::uint64_t offset, std::size_t staging, const AfterWrite& after_write)
+      : file_(file),
+        after_write_(after_write),
+        offset_(offset),
+        capacity_(staging),
+        staging_(std::make_unique_for_overwrite<char[]>(staging)) {}
 
   // `piece` must live until Finish.
   void Add(ByteView piece) {
@@ -55,12 +59,14 @@ class Appender {
  private:
   void Write() {
     if (status_.ok()) status_ = file_.WriteAt(offset_, parts_);
+    if (status_.ok() && pending_ > 0) status_ = after_write_(offset_, pending_);
     offset_ += std::exchange(pending_, 0);
     parts_.clear();
     staged_ = 0;
   }
 
   File& file_;
+  const AfterWrite& after_write_;
   std::uint64_t offset_;
   const std::size_t capacity_;
   const std::unique_ptr<char[]> staging_;
@@ -73,8 +79,8 @@ class Appender {
 // Writes the index page by page, so that its memory does not grow with the partitions.
 class IndexWriter {
  public:
-  IndexWriter(File& file, SlotKey slot, std::uint64_t offset)
-      : out_(file, offset, kIndexStaging), slot_(slot), offset_(offset) {}
+  IndexWriter(File& file, SlotKey slot, std::uint64_t offset, const AfterWrite& after_write)
+      : out_(file, offset, kIndexStaging, after_write), slot_(slot), offset_(offset) {}
 
   void AddBlock(Partition partition, MapIndex map, std::uint32_t size) {
     if (open_.size > 0 && (partition != open_.partition || open_.size + size > kMarkDistance)) CloseEntry();
@@ -134,7 +140,7 @@ void SiftDown(std::vector<std::uint64_t>& heap) {
 
 }  // namespace
 
-Result<Run> WriteRun(File& file, Run run, const Frames& frames) {
+Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite& after_write) {
   std::vector<const Frame*> ranked;
   for (const auto& frame : frames) ranked.push_back(frame.get());
   std::ranges::sort(ranked, {}, [](const Frame* frame) {
@@ -153,8 +159,8 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames) {
   }
   std::ranges::sort(heap);
 
-  Appender data(file, run.offset, kDataStaging);
-  IndexWriter index(file, ranked.front()->stream.slot, run.offset + run.data_size);
+  Appender data(file, run.offset, kDataStaging, after_write);
+  IndexWriter index(file, ranked.front()->stream.slot, run.offset + run.data_size, after_write);
   while (!heap.empty()) {
     const auto partition = static_cast<Partition>(heap.front() >> 32);
     const auto rank = static_cast<std::uint32_t>(heap.front());

@@ -10,8 +10,11 @@ namespace croupier::worker {
 // The most that WriteRun allocates, beside a few bytes for each frame.
 inline constexpr std::size_t kRunWriterMemory = 2 * kMiB + 256 * kKiB;
 
+// Follows each write, with its offset and size.
+using AfterWrite = std::function<Status(std::uint64_t, std::size_t)>;
+
 // Writes the blocks of `frames`, which belong to one slot and total under 4 GiB, and their index at `run.offset`.
 // Returns `run` with its sizes filled in.
-Result<Run> WriteRun(File& file, Run run, const Frames& frames);
+Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite& after_write);
 
 }  // namespace croupier::worker

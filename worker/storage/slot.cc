@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "profiler/label.h"
 #include "worker/storage/run_writer.h"
 #include "worker/storage/tally_reader.h"
 
@@ -17,7 +18,7 @@ Status MissingFrames(std::uint32_t held, std::uint32_t needed) {
 }
 
 // Appends a run after `previous`, or starts segment `number` if there is none or its file was removed or cut.
-Result<Run> Write(const Disk& disk, SlotKey slot, std::uint32_t number, const std::optional<Run>& previous,
+Result<Run> Write(Disk& disk, SlotKey slot, std::uint32_t number, const std::optional<Run>& previous,
                   const Frames& frames) {
   Run run{.disk = disk.id(), .offset = kSegmentHeaderSize, .segment = number};
   std::unique_ptr<File> file;
@@ -39,7 +40,8 @@ Result<Run> Write(const Disk& disk, SlotKey slot, std::uint32_t number, const st
     const ByteView bytes = header;
     RETURN_IF_ERROR(file->WriteAt(0, {&bytes, 1}));
   }
-  Result<Run> written = WriteRun(*file, run, frames);
+  const Path path = SegmentPath(disk.path(), slot, run.segment);
+  Result<Run> written = WriteRun(*file, run, frames, std::bind_front(&DirtyPages::Add, &disk.dirty_pages(), path));
   if (!written.ok()) (void)file->Resize(run.offset);  // Only gives the space back.
   return written;
 }
@@ -66,12 +68,13 @@ Slot::Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs)
   for (const Run& run : runs_) CountRun(run, 1);
 }
 
-Status Slot::Add(std::unique_ptr<Frame> frame) {
+Status Slot::Add(std::unique_ptr<Frame> frame, const std::string& application) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(CheckOpen());
   ASSIGN_OR_RETURN(const std::uint32_t held, FramesHeld(frame->stream.attempt));
   if (frame->number > held) return MissingFrames(held, frame->number);
   if (frame->number < held) return {};
+  if (application_.empty()) application_ = application;
   context_.arena.Publish(*frame);
   Keep(std::move(frame));
   return {};
@@ -155,6 +158,8 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
   FrameCounts counts;
   std::unique_lock lock(mutex_);
   if (frames_.empty()) return {};
+  const std::string application = application_;
+  const profiler::Label label(application);
   const std::uint64_t ticket = ++flushes_;
   const std::uint32_t number = runs_.size();
   std::uint64_t size = 0;

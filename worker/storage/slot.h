@@ -30,7 +30,7 @@ class Slot {
   Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs);
 
   // Keeps the frame if it is the next of its attempt, and drops a repeat. kLost if earlier ones are missing.
-  Status Add(std::unique_ptr<Frame> frame);
+  Status Add(std::unique_ptr<Frame> frame, const std::string& application);
   // The same for a frame that the arena recovered, but one that does not follow on is dropped too.
   Status Restore(std::unique_ptr<Frame> frame);
 
@@ -76,6 +76,7 @@ class Slot {
 
   mutable std::mutex mutex_;
   bool ended_ = false;
+  std::string application_;
   std::uint64_t flushes_ = 0;  // How many have started. Only the latest counts.
   std::vector<Run> runs_;
   Frames frames_;             // As they arrived.

@@ -23,7 +23,7 @@ Path ArenaPath(const Path& buffer_dir, const Path& catalog) {
   return buffer_dir / fmt::format("croupier-{:08x}.arena", wire::Crc32c((error ? catalog : canonical).native()));
 }
 
-Result<Disks> OpenDisks(FileSystem& fs, const Clock& clock, const DataDirs& dirs, std::optional<Bytes> reserve) {
+Result<Disks> OpenDisks(FileSystem& fs, const Clock& clock, const DataDirs& dirs, const Storage::Options& options) {
   std::vector<std::uint64_t> devices;
   for (const DataDirs::Dir& dir : dirs.dirs()) {
     ASSIGN_OR_RETURN(const DiskSpace space, fs.Space(dir.path));
@@ -33,7 +33,10 @@ Result<Disks> OpenDisks(FileSystem& fs, const Clock& clock, const DataDirs& dirs
   for (const DataDirs::Dir& dir : dirs.dirs()) {
     const auto number = static_cast<unsigned>(disks.size());
     const auto sharers = static_cast<unsigned>(std::ranges::count(devices, devices[number]));
-    disks.push_back(std::make_unique<Disk>(fs, clock, Disk::Options{dir.path, dir.id, number, sharers, reserve}));
+    disks.push_back(std::make_unique<Disk>(
+        fs, clock,
+        Disk::Options{
+            dir.path, dir.id, number, sharers, options.disk_reserve, {options.dirty_limit.count / devices.size()}}));
   }
   return disks;
 }
@@ -66,11 +69,12 @@ Storage::~Storage() {
 
 Status Storage::OpenParts(FileSystem& fs, const Options& options) {
   ASSIGN_OR_RETURN(catalog_, Catalog::Open(fs, dirs_.catalog_path(), worker(), options.boot_id, cache_));
-  ASSIGN_OR_RETURN(disks_, OpenDisks(fs, clock_, dirs_, options.disk_reserve));
+  ASSIGN_OR_RETURN(disks_, OpenDisks(fs, clock_, dirs_, options));
   RETURN_IF_ERROR(fs.CreateDirectories(options.buffer_dir).WithContext("worker.buffer_dir"));
   auto arena = Arena::Open(fs, ArenaPath(options.buffer_dir, dirs_.catalog_path()), worker(), options.arena.count);
   RETURN_IF_ERROR(arena.status().WithContext("worker.buffer_dir"));
   arena_ = *std::move(arena);
+  if (options.heap_buffers) pool().UseHeap();
   context_ = std::make_unique<SlotContext>(SlotContext{clock_, *arena_, *catalog_, cache_, disks_});
   flusher_ = std::make_unique<Flusher>(*context_);
   deleter_ = std::make_unique<WorkQueue>("delete");
@@ -121,11 +125,12 @@ void Storage::Reserve(Owner owner, std::size_t size, BufferPool::Grant grant) {
   if (pool().has_waiters()) flusher_->Schedule();
 }
 
-Result<bool> Storage::Push(Buffer buffer, const Stream& stream, std::uint32_t number, std::uint32_t crc) {
+Result<bool> Storage::Push(Buffer buffer, const Stream& stream, std::uint32_t number, std::uint32_t crc,
+                           const std::string& application) {
   RETURN_IF_ERROR(CheckStream(stream));
   ASSIGN_OR_RETURN(auto frame, Frame::Check(std::move(buffer), stream, number, crc));
   ASSIGN_OR_RETURN(const auto slot, SlotToWrite(stream.slot));
-  RETURN_IF_ERROR(slot->Add(std::move(frame)));
+  RETURN_IF_ERROR(slot->Add(std::move(frame), application));
   flusher_->NotePush(slot);
   return slot->size() > slot_limit_.count;
 }

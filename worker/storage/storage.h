@@ -26,6 +26,8 @@ class Storage {
     Bytes arena;
     Bytes cache;
     std::string boot_id;
+    Bytes dirty_limit{kGiB};  // Of page cache that the disks have not taken yet.
+    bool heap_buffers = false;
   };
 
   static Result<std::unique_ptr<Storage>> Open(FileSystem& fs, const Clock& clock, const Options& options);
@@ -46,7 +48,9 @@ class Storage {
   // kNoSpace or kIo if no disk could take it.
   void Reserve(Owner owner, std::size_t size, BufferPool::Grant grant);
   // Stores the frame that `buffer` holds. True if its slot has outgrown the limit, and writers should move on.
-  Result<bool> Push(Buffer buffer, const Stream& stream, std::uint32_t number, std::uint32_t crc);
+  // Profiles charge its flush to `application`.
+  Result<bool> Push(Buffer buffer, const Stream& stream, std::uint32_t number, std::uint32_t crc,
+                    const std::string& application = {});
   Status Confirm(const Stream& stream, std::uint32_t frames, std::uint32_t first_page, ByteView tally);
 
   // A slot that is not here reads as empty; the reader knows from its receipts whether that is a loss.

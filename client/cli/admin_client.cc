@@ -1,0 +1,51 @@
+#include "client/cli/admin_client.h"
+
+#include "common/base/text.h"
+#include "common/proto/admin.grpc.pb.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/grpc_status.h"
+
+namespace croupier::cli {
+
+using Stub = v1::WorkerAdmin::Stub;
+
+AdminClient::AdminClient(std::string address, Duration timeout)
+    : address_(std::move(address)), timeout_(timeout), channel_(NewChannel(address_)) {}
+
+template <typename Reply, typename Method, typename Request>
+Result<Reply> AdminClient::Call(Method method, const Request& request) const {
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + timeout_);
+  Reply reply;
+  const grpc::Status status = (Stub(channel_).*method)(&context, request, &reply);
+  if (!IsAnswer(status))
+    return Status(Code::kUnavailable, "cannot reach " + Escaped(address_) + ": " + ReasonOf(status));
+  RETURN_IF_ERROR(FromGrpc(status));
+  return reply;
+}
+
+Result<v1::ProfilerStatus> AdminClient::StartProfile(const std::string& options) const {
+  v1::StartProfileRequest request;
+  request.set_options(options);
+  return Call<v1::ProfilerStatus>(&Stub::StartProfile, request);
+}
+
+Result<v1::ProfileList> AdminClient::StopProfile() const {
+  return Call<v1::ProfileList>(&Stub::StopProfile, v1::StopProfileRequest());
+}
+
+Result<v1::ProfilerStatus> AdminClient::GetProfilerStatus() const {
+  return Call<v1::ProfilerStatus>(&Stub::GetProfilerStatus, v1::GetProfilerStatusRequest());
+}
+
+Result<v1::ProfileList> AdminClient::ListProfiles() const {
+  return Call<v1::ProfileList>(&Stub::ListProfiles, v1::ListProfilesRequest());
+}
+
+Result<v1::ProfileContent> AdminClient::GetProfile(const std::string& name) const {
+  v1::GetProfileRequest request;
+  request.set_name(Escaped(name));
+  return Call<v1::ProfileContent>(&Stub::GetProfile, request);
+}
+
+}  // namespace croupier::cli

@@ -1,0 +1,35 @@
+// Calls one worker's admin service, once and without retries. admin.proto says what each call means. Thread-safe.
+#pragma once
+
+#include <memory>
+
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/proto/admin.pb.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace croupier::cli {
+
+class AdminClient {
+ public:
+  AdminClient(std::string address, Duration timeout);
+
+  Result<v1::ProfilerStatus> StartProfile(const std::string& options) const;
+  Result<v1::ProfileList> StopProfile() const;
+  Result<v1::ProfilerStatus> GetProfilerStatus() const;
+  Result<v1::ProfileList> ListProfiles() const;
+  Result<v1::ProfileContent> GetProfile(const std::string& name) const;
+
+ private:
+  template <typename Reply, typename Method, typename Request>
+  Result<Reply> Call(Method method, const Request& request) const;
+
+  std::string address_;
+  Duration timeout_;
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace croupier::cli

@@ -1,0 +1,145 @@
+// croupier profile diff and run, which need no cluster
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "client/cli/options.h"
+#include "client/cli/output.h"
+#include "client/cli/profile_report.h"
+#include "common/base/text.h"
+#include "common/fs/file_system.h"
+#include "profiler/launch.h"
+#include "profiler/report.h"
+
+namespace croupier::cli {
+namespace {
+
+using profiler::Metric;
+using profiler::Profile;
+
+// Every command takes the options of a connection, so that a script can give them to all.
+std::vector<Option> WithUnusedConnection(Connection& connection, std::vector<Option> options) {
+  const std::size_t own = options.size();
+  options = connection.After(std::move(options));
+  for (Option& option : std::span(options).subspan(own)) option = {option.name, option.value, "Ignored", option.set};
+  return options;
+}
+
+class DiffCommand final : public Command {
+ public:
+  Usage Describe() override {
+    return {"profile diff", "Show what grew between two profiles",
+            WithUnusedConnection(unused_, report_.After({{"BEFORE", "", "A .pb.gz file", TextSetter(before_), true},
+                                                         {"AFTER", "", "Another", TextSetter(after_), true}})),
+            "It compares totals, so profile the same work, or for the same time. --output must end in .html."};
+  }
+
+  Status Run() override {
+    if (!report_.output.empty() && !report_.output.ends_with(".html")) {
+      return {Code::kInvalid, "--output: only a flame graph can show a difference; end the name in .html"};
+    }
+    ASSIGN_OR_RETURN(const Profile before, Read(before_));
+    ASSIGN_OR_RETURN(Profile after, Read(after_));
+    std::erase_if(after.metrics, [&](Metric metric) { return std::ranges::count(before.metrics, metric) == 0; });
+    if (after.metrics.empty()) return {Code::kInvalid, "the two profiles have no metric in common"};
+    ASSIGN_OR_RETURN(const std::vector<Metric> metrics, report_.Metrics(after));
+    RETURN_IF_ERROR(report_.Save(after, &before));
+
+    std::string text;
+    nlohmann::ordered_json json;
+    for (const Metric metric : metrics) {
+      const auto value = [&](std::int64_t amount) { return DescribeValue(metric, amount); };
+      auto& list = json["metrics"][std::string(NameOf(metric))]["functions"] = nlohmann::ordered_json::array();
+      Table rows = {{"GREW BY", "BEFORE", "AFTER", "FUNCTION"}};
+      for (const Change& change : Growth(before, after, metric)) {
+        rows.push_back({value(change.after - change.before), value(change.before), value(change.after), change.name});
+        list.push_back({{"name", change.name}, {"before", change.before}, {"after", change.after}});
+      }
+      text +=
+          fmt::format("{}{}: from {} to {}\n{}", text.empty() ? "" : "\n", NameOf(metric), value(before.Total(metric)),
+                      value(after.Total(metric)), rows.size() > 1 ? FormatTable(rows) : "No function grew.\n");
+    }
+    return Print(report_.json ? json.dump(2) + "\n" : text);
+  }
+
+ private:
+  struct Change {
+    std::string name;
+    std::int64_t before;
+    std::int64_t after;
+  };
+
+  static Result<Profile> Read(const std::string& path) {
+    ASSIGN_OR_RETURN(const std::string bytes, NewPosixFileSystem()->ReadWhole(path, 256 * kMiB));
+    Result<Profile> profile = profiler::DecodePprof(bytes);
+    RETURN_IF_ERROR(profile.status().WithContext(Quoted(path)));
+    return profile;
+  }
+
+  static std::vector<Change> Growth(const Profile& before, const Profile& after, Metric metric) {
+    std::map<std::string, std::int64_t> earlier;
+    for (const profiler::Share& share : ByFunction(before, metric)) earlier[share.name] = share.own;
+    std::vector<Change> changes;
+    for (const profiler::Share& share : ByFunction(after, metric)) {
+      if (share.own > earlier[share.name]) changes.push_back({share.name, earlier[share.name], share.own});
+    }
+    std::ranges::stable_sort(changes, {}, [](const Change& change) { return change.before - change.after; });
+    changes.resize(std::min<std::size_t>(changes.size(), 15));
+    return changes;
+  }
+
+  Connection unused_;
+  ProfileReport report_;
+  std::string before_;
+  std::string after_;
+};
+
+class RunCommand final : public Command {
+ public:
+  Usage Describe() override {
+    return {"profile run", "Profile any command, which follows --, and pass on its exit status",
+            WithUnusedConnection(
+                unused_, report_.After({{"--local-dir", "DIR", "Where the agent is extracted for the time of the run",
+                                         TextSetter(local_dir_), true},
+                                        ProfilerOptions(options_, "event=cpu,interval=10ms")})),
+            "The report goes to standard error. For code without frame pointers, add the option cstack=dwarf.\n"
+            "Example: croupier profile run --local-dir /var/tmp/profiler --output job.html -- java -jar job.jar",
+            &command_};
+  }
+
+  Status Run() override {
+    if (command_.empty()) return {Code::kInvalid, "a command is needed, after --; see `croupier profile run --help`"};
+    if (local_dir_.starts_with('~')) return {Code::kInvalid, "--local-dir: only a shell expands ~; give the full path"};
+    ASSIGN_OR_RETURN(const profiler::Options options, profiler::Options::Parse(options_));
+    if (options.alloc || options.lock) {
+      return {Code::kInvalid, fmt::format("--options: only a worker can record {}", options.alloc ? "alloc" : "lock")};
+    }
+    const auto run = profiler::Launch(command_, options, std::filesystem::absolute(local_dir_));
+    if (run.status().code() == Code::kIo) return {Code::kIo, run.status().message() + "; change --local-dir"};
+    RETURN_IF_ERROR(run.status());
+    exit_status_ = run->exit_status;
+    RETURN_IF_ERROR(report_.Save(run->profile));
+    ASSIGN_OR_RETURN(const std::string summary, report_.Summary(run->profile));
+    fmt::print(stderr, "{}", summary);
+    if (run->profile.stacks().empty()) Say("there are no samples: the command was very short, or is static or setuid");
+    return {};
+  }
+
+  int exit_status() const override { return exit_status_; }
+
+ private:
+  Connection unused_;
+  ProfileReport report_;
+  std::string local_dir_;
+  std::string options_;
+  std::vector<std::string> command_;
+  int exit_status_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> NewProfileDiffCommand() { return std::make_unique<DiffCommand>(); }
+std::unique_ptr<Command> NewProfileRunCommand() { return std::make_unique<RunCommand>(); }
+
+}  // namespace croupier::cli

@@ -1,0 +1,157 @@
+#include "client/cli/profile_report.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/options.h"
+#include "client/cli/output.h"
+#include "common/base/text.h"
+#include "common/fs/file_system.h"
+#include "profiler/options.h"
+#include "profiler/report.h"
+
+namespace croupier::cli {
+namespace {
+
+using profiler::Metric;
+using profiler::Profile;
+
+constexpr std::size_t kShown = 15;
+
+Status CheckOutput(const Path& path) {
+  const std::string& name = path.native();
+  if (!name.ends_with(".pb.gz") && !name.ends_with(".collapsed") && !name.ends_with(".html")) {
+    return {Code::kInvalid, Quoted(name) + " must end in .pb.gz, .collapsed or .html"};
+  }
+  if (::access(path.has_parent_path() ? path.parent_path().c_str() : ".", W_OK) == 0) return {};
+  return {Code::kInvalid, Status::FromErrno(errno, "cannot write " + Quoted(name)).message()};
+}
+
+std::vector<profiler::Share> Top(std::vector<profiler::Share> shares) {
+  shares.resize(std::min(shares.size(), kShown));
+  return shares;
+}
+
+std::string FormatText(const Profile& profile, Metric metric) {
+  const std::int64_t total = profile.Total(metric);
+  const auto percent = [&](std::int64_t value) {
+    return fmt::format("{:5.1f}%", 100 * static_cast<double>(value) / static_cast<double>(total));
+  };
+  std::string text = fmt::format("{}: {} in {:.1f} s\n", NameOf(metric), DescribeValue(metric, total),
+                                 std::chrono::duration<double>(profile.duration).count());
+  if (total == 0) return text;
+  Table rows = {{"  SELF", " TOTAL", "FUNCTION"}};
+  for (const profiler::Share& share : Top(ByFunction(profile, metric))) {
+    if (share.own > 0) rows.push_back({percent(share.own), percent(share.total), share.name});
+  }
+  for (const profiler::Share& share : Top(ByApplication(profile, metric)))
+    rows.push_back({"", percent(share.total), "application " + share.name});
+  return text + FormatTable(rows);
+}
+
+nlohmann::ordered_json ToJson(const Profile& profile, Metric metric) {
+  const auto list = [](const std::vector<profiler::Share>& shares) {
+    auto json = nlohmann::ordered_json::array();
+    for (const profiler::Share& share : shares)
+      json.push_back({{"name", share.name}, {"self", share.own}, {"total", share.total}});
+    return json;
+  };
+  return {{"unit", metric == Metric::kHeap ? "bytes" : "nanoseconds"},
+          {"total", profile.Total(metric)},
+          {"functions", list(Top(ByFunction(profile, metric)))},
+          {"applications", list(Top(ByApplication(profile, metric)))}};
+}
+
+}  // namespace
+
+std::vector<Option> ProfileReport::After(std::vector<Option> options) {
+  options.push_back({"--output", "FILE", "Ends in .html (flame graph), .pb.gz (pprof) or .collapsed",
+                     [this](std::string_view text) { return CheckOutput(output = text); }});
+  options.push_back({"--metric", "NAME", "Show only cpu, wall, heap or lock (a .collapsed file has the first)",
+                     [this](std::string_view text) -> Status {
+                       const auto* found = std::ranges::find(profiler::kMetrics, text, profiler::NameOf);
+                       if (found == profiler::kMetrics.end())
+                         return {Code::kInvalid, Quoted(text) + " is not cpu, wall, heap or lock"};
+                       metric = *found;
+                       return {};
+                     }});
+  options.push_back(JsonOption(json));
+  return options;
+}
+
+Result<std::vector<Metric>> ProfileReport::Metrics(const Profile& profile) const {
+  if (!metric) return profile.metrics;
+  if (std::ranges::count(profile.metrics, *metric) > 0) return std::vector{*metric};
+  return Status(Code::kInvalid, fmt::format("--metric: the profile did not record {}", NameOf(*metric)));
+}
+
+Status ProfileReport::Save(const Profile& profile, const Profile* before) const {
+  if (output.empty()) return {};
+  std::string content;
+  if (output.ends_with(".html")) {
+    content = FormatFlameGraph(profile, before);
+  } else if (output.ends_with(".collapsed")) {
+    ASSIGN_OR_RETURN(const auto metrics, Metrics(profile));
+    content = FormatCollapsed(profile, metrics.front());
+  } else {
+    content = EncodePprof(profile);
+  }
+  RETURN_IF_ERROR(NewPosixFileSystem()->WriteWhole(std::filesystem::absolute(output), content));
+  Say("wrote " + Escaped(output));
+  return {};
+}
+
+Result<std::string> ProfileReport::Summary(const Profile& profile) const {
+  ASSIGN_OR_RETURN(const auto metrics, Metrics(profile));
+  if (json) {
+    nlohmann::ordered_json all = {{"seconds", std::chrono::duration<double>(profile.duration).count()},
+                                  {"notes", profile.notes}};
+    for (const Metric one : metrics) all["metrics"][std::string(NameOf(one))] = ToJson(profile, one);
+    return all.dump(2) + "\n";
+  }
+  std::string text;
+  for (const Metric one : metrics) text += (text.empty() ? "" : "\n") + FormatText(profile, one);
+  for (const std::string& note : profile.notes) text += note + "\n";
+  return text;
+}
+
+Status ProfileReport::Deliver(const Profile& profile) const {
+  RETURN_IF_ERROR(Save(profile));
+  ASSIGN_OR_RETURN(const std::string summary, Summary(profile));
+  return Print(summary);
+}
+
+Option ProfilerOptions(std::string& target, const std::string& by_default) {
+  return {"--options", "TEXT", "As async-profiler's, such as event=wall,interval=10ms (default: " + by_default + ")",
+          [&target](std::string_view text) { return profiler::Options::Parse(target = text).status(); }};
+}
+
+Status Gather(const std::vector<Worker>& workers, const std::function<Result<v1::ProfileList>(const Worker&)>& choose,
+              const ProfileReport& report) {
+  std::mutex mutex;
+  Profile all;
+  Status gathered = ForEach(workers, [&](std::size_t index) -> Status {
+    ASSIGN_OR_RETURN(const v1::ProfileList list, choose(workers[index]));
+    Profile own;
+    for (const v1::ProfileList::File& file : list.files()) {
+      ASSIGN_OR_RETURN(const v1::ProfileContent content, workers[index].admin.GetProfile(file.name()));
+      const Result<Profile> chunk = profiler::DecodePprof(content.pprof());
+      if (!chunk.ok()) return {Code::kCorrupt, Escaped(file.name()) + " is damaged"};
+      own.ForgetHeap();
+      own.Merge(*chunk);
+    }
+    const std::lock_guard lock(mutex);
+    if (!own.metrics.empty()) all.Merge(own);
+    return {};
+  });
+  if (all.metrics.empty())
+    return gathered.ok() ? Status(Code::kNotFound, "there is no such profile; see `croupier profile list`") : gathered;
+  RETURN_IF_ERROR(report.Deliver(all));
+  return gathered;
+}
+
+}  // namespace croupier::cli

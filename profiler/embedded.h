@@ -1,0 +1,11 @@
+// Files that the build puts inside the binary.
+#pragma once
+
+#include <string_view>
+
+namespace croupier::profiler {
+
+std::string_view AgentLibrary();
+std::string_view FlameGraphPage();
+
+}  // namespace croupier::profiler

@@ -1,0 +1,76 @@
+// Profiles the process that it is in, and keeps the results in a local directory. One for each process.
+//
+// Thread-safe. No failure here harms the host: it fails that profile, and names the setting to change.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "profiler/collector.h"
+#include "profiler/extraction.h"
+#include "profiler/shelf.h"
+
+namespace croupier::profiler {
+
+class Profiler {
+ public:
+  struct Config {
+    bool enabled = true;
+    std::filesystem::path local_dir;
+    std::string options = "event=cpu,interval=10ms";
+    Bytes max_size{kGiB};
+  };
+
+  struct Host {
+    std::string name;                          // In file names and samples.
+    std::string section;                       // Of its settings, such as "worker.profiler".
+    std::function<std::string()> beside_heap;  // What else holds memory.
+  };
+
+  struct State {
+    bool enabled = false;
+    bool running = false;
+    std::string options;
+    Duration elapsed{};
+    std::filesystem::path local_dir;
+    Status problem;  // Why the last profile failed, if it did.
+  };
+
+  // Removes what dead processes extracted, and creates nothing.
+  Profiler(Config config, Host host);
+  // Saves a running profile, and removes the extraction directory.
+  ~Profiler();
+
+  // Empty `options` means those of the config. kConflict while disabled or running.
+  Status Start(const std::string& options);
+  // Returns the files that are left of that run, oldest first. kConflict unless running.
+  Result<std::vector<Shelf::Entry>> Stop();
+  // A running profile goes on as it began, unless this disables it.
+  void Reconfigure(Config config);
+
+  State state() const;
+  Shelf shelf() const;
+
+ private:
+  Status Load();
+  void Record(const std::stop_token& stop, const Options& options, const Shelf& shelf);
+  Status Save(const Options& options, Collector& collector, const Shelf& shelf);
+  Status Explain(const Status& failure) const;
+
+  const Host host_;
+  // Held for a whole start or stop. The recording thread has the extraction while it runs.
+  std::mutex control_;
+  std::unique_ptr<Extraction> extraction_;
+  std::jthread recorder_;
+  std::string first_file_;
+
+  mutable std::mutex mutex_;
+  Config config_;
+  State state_;
+  TimePoint started_at_;
+};
+
+}  // namespace croupier::profiler

@@ -1,0 +1,16 @@
+croupier_executable(chaos
+  SOURCES faults.cc main.cc workload.cc
+  DEPS croupier_client croupier_test_support)
+set_target_properties(chaos PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(chaos PRIVATE -O1)
+add_dependencies(chaos croupier-master croupier-worker)
+
+set(launcher "")
+set(last_seed 20)
+if(CROUPIER_SANITIZER)
+  set(launcher ${PROJECT_SOURCE_DIR}/tests/support/sanitized)
+  set(last_seed 4)
+endif()
+foreach(seed RANGE 1 ${last_seed})
+  add_test(NAME Chaos.Seed/${seed} COMMAND ${launcher} $<TARGET_FILE:chaos> ${seed})
+endforeach()

@@ -1,0 +1,149 @@
+#include "tests/chaos/faults.h"
+
+#include <fmt/chrono.h>
+
+#include <csignal>
+
+#include "common/base/bytes.h"
+#include "common/rpc/master_client.h"
+#include "tests/support/files.h"
+
+namespace croupier::test {
+namespace {
+
+constexpr int kWorkers = 3;
+
+void Must(const Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.message());
+}
+
+void Await(const std::function<bool()>& condition, const char* otherwise) {
+  if (!WaitUntil(condition)) throw std::runtime_error(otherwise);
+}
+
+}  // namespace
+
+Faults::Faults(std::uint64_t seed, bool heap_buffers) : random_(seed) {
+  auto started =
+      Cluster::Start({.workers = kWorkers,
+                      .settings = {"worker.memory=128MiB", "worker.advertise=127.0.0.2", "master.worker_timeout=1s",
+                                   random_() % 2 == 0 ? "worker.slot_limit=3MiB" : "worker.slot_limit=1GiB",
+                                   fmt::format("worker.debug.heap_buffers={}", heap_buffers)},
+                      .disk_faults = true});
+  Must(started.status());
+  cluster_ = *std::move(started);
+  for (int worker = 0; worker < kWorkers; ++worker)
+    proxies_.emplace_back("127.0.0.2", cluster_->worker(worker).port("data"));
+  idle_descriptors_ = cluster_->worker(0).process().OpenFiles().size();
+}
+
+void Faults::Step() {
+  Pause(300);
+  const int index = static_cast<int>(random_() % kWorkers);
+  Daemon& worker = cluster_->worker(index);
+  switch (random_() % 12) {
+    case 0:
+    case 1:
+      return Crash(worker);
+    case 2:
+      return Crash(cluster_->master());
+    case 3:
+      Note("restart", worker);
+      return Must(worker.Restart());
+    case 4:
+      return Freeze(worker);
+    case 5:
+      return Freeze(cluster_->master());
+    case 6:
+      return wiped_.Get().empty() ? Wipe(worker) : Crash(worker);
+    case 7:
+    case 8:
+      return BreakDisk(worker);
+    default:
+      return Disturb(proxies_[index], worker);
+  }
+}
+
+void Faults::Note(std::string_view fault, const Daemon& victim) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  history_ += fmt::format("{:%H:%M:%S} {} {}\n", std::chrono::duration_cast<std::chrono::milliseconds>(now), fault,
+                          victim.id());
+}
+
+// One pause in eight outlasts the master's patience, and a client's.
+void Faults::Pause(int longest_ms) {
+  const std::uint64_t longest = longest_ms > 300 && random_() % 8 == 0 ? 3000 : longest_ms;
+  std::this_thread::sleep_for(std::chrono::milliseconds(random_() % longest));
+}
+
+void Faults::Crash(Daemon& daemon) {
+  Note("kill -9", daemon);
+  Must(daemon.Kill());
+  Pause(400);
+  Must(daemon.Start());
+}
+
+void Faults::Freeze(Daemon& daemon) {
+  Note("freeze", daemon);
+  daemon.process().Signal(SIGSTOP);
+  Pause(600);
+  daemon.process().Signal(SIGCONT);
+}
+
+void Faults::Wipe(Daemon& worker) {
+  Note("wipe", worker);
+  wiped_.Add(*ParseWorkerId(worker.id()));
+  Must(worker.Kill());
+  std::filesystem::remove_all(worker.data_dir());
+  Must(worker.Start());
+}
+
+void Faults::Disturb(Proxy& proxy, const Daemon& worker) {
+  const std::uint64_t kind = random_() % 4;
+  Note(std::array{"delay", "stall", "swallow replies", "reset"}[kind], worker);
+  if (kind == 0) proxy.Delay(std::chrono::milliseconds(2));
+  if (kind == 1) proxy.Delay(std::chrono::hours(1));
+  if (kind == 2) proxy.SwallowReplies(true);
+  if (kind == 3) proxy.ResetAfter(random_() % (2 * kMiB));
+  Pause(400);
+  proxy.Delay({});
+  proxy.SwallowReplies(false);
+  if (kind >= 2) proxy.ResetAll();
+}
+
+void Faults::BreakDisk(Daemon& worker) {
+  const std::uint64_t kind = random_() % 4;
+  const char* part = std::array{"data", "data/segments", "data/catalog"}[random_() % 3];
+  Note(fmt::format("{} {}", std::array{"full", "failing", "hung", "short"}[kind], part), worker);
+  worker.BreakDisk(static_cast<DiskFault>(kind + 1), part);
+  Pause(800);
+  worker.BreakDisk(DiskFault::kNone);
+}
+
+void Faults::Finish() {
+  const auto master = *MasterClient::Create({cluster_->address()});
+  Await(
+      [&] {
+        const auto status = master->GetStatus({}, {});
+        return status.ok() && std::ranges::count_if(status->workers(), [](const v1::WorkerStatus& worker) {
+                                const v1::WorkerReport& report = worker.report();
+                                return worker.state() == v1::LIVE && report.buffered_bytes() == 0 &&
+                                       report.disks_size() == 1 && report.disks(0).problem().empty();
+                              }) == kWorkers;
+      },
+      "a worker is lost, holds memory, or has a bad disk");
+  for (int index = 0; index < kWorkers; ++index) {
+    Daemon& worker = cluster_->worker(index);
+    Await([&] { return FilesUnder(worker.data_dir() / "segments").empty(); }, "segments remain");
+    Await(
+        [&] {
+          std::vector<std::string> files = worker.process().OpenFiles();
+          std::erase_if(files, [](const std::string& file) { return file.find(".sst") != std::string::npos; });
+          return files.size() <= idle_descriptors_ + 2;
+        },
+        "descriptors remain");
+  }
+  Must(cluster_->Stop());
+}
+
+}  // namespace croupier::test

@@ -1,0 +1,54 @@
+#include "worker/storage/buffer_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "tests/support/status_matchers.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr std::size_t kSize = 1000;  // One chunk.
+
+TEST(BufferPool, ServesTheApplicationThatHoldsLeastFirst) {
+  std::string region(3 * BufferPool::kChunkSize, '\0');
+  BufferPool pool(region);
+  std::vector<Buffer> held;
+  held.reserve(5);
+  std::vector<int> order;
+  for (const int owner : {1, 1, 1, 1, 2}) {
+    pool.Acquire(Owner(owner), kSize, [&, owner](Result<Buffer> buffer) {
+      order.push_back(owner);
+      held.push_back(*std::move(buffer));
+    });
+  }
+  held[0].Shrink(0);
+  held[1].Shrink(0);
+  EXPECT_EQ(order, (std::vector{1, 1, 1, 2, 1}));
+}
+
+TEST(BufferPool, RefusesAtOnceWhatCouldNeverFit) {
+  std::string region(BufferPool::kChunkSize, '\0');
+  BufferPool pool(region);
+  Status answer;
+  pool.Acquire({}, region.size() + 1, [&](const Result<Buffer>& buffer) { answer = buffer.status(); });
+  EXPECT_TRUE(test::FailsWith(answer, Code::kInvalid, "whole reserve"));
+}
+
+#ifdef __SANITIZE_ADDRESS__
+TEST(BufferPoolDeathTest, HidesNoOverrunOrUseAfterFree) {
+  std::string region(8 * BufferPool::kChunkSize, '\0');
+  BufferPool pool(region);
+  std::optional<Buffer> buffer = pool.TryAcquire({}, BufferPool::kChunkSize);
+  const std::optional<Buffer> neighbour = pool.TryAcquire({}, kSize);
+  volatile char* const data = buffer->data();
+  EXPECT_DEATH(data[BufferPool::kChunkSize] = 1, "use-after-poison");
+  buffer.reset();
+  const std::optional<Buffer> successor = pool.TryAcquire({}, kSize);
+  EXPECT_DEATH(data[0] = 1, "use-after-poison");
+}
+#endif
+
+}  // namespace
+}  // namespace croupier::worker

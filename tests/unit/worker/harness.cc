@@ -1,0 +1,111 @@
+#include "tests/unit/worker/harness.h"
+
+#include <future>
+
+#include "common/daemon/log.h"
+#include "common/wire/block.h"
+#include "common/wire/crc32c.h"
+#include "common/wire/message.h"
+#include "common/wire/tally.h"
+#include "tests/support/wait.h"
+
+namespace croupier::worker {
+namespace {
+
+Stream StreamOf(MapIndex map) { return {kSlot, map, AttemptUid{0x1122334455667700U + map}}; }
+
+}  // namespace
+
+StorageHarness::StorageHarness(int disks)
+    : options{.buffer_dir = dir.path(),
+              .slot_limit = {kGiB},
+              .arena = {32 * kMiB},
+              .cache = {4 * kMiB},
+              .boot_id = "boot"} {
+  SetLogLevel(LogLevel::kError);
+  for (int i = 0; i < disks; ++i) options.dirs.push_back(dir.path() / ("disk-" + std::to_string(i)));
+}
+
+Status StorageHarness::Reopen() {
+  storage.reset();
+  ASSIGN_OR_RETURN(storage, Storage::Open(*fs_, clock, options));
+  return {};
+}
+
+void StorageHarness::SetHook(Hook hook) {
+  const std::lock_guard lock(mutex_);
+  hook_ = std::move(hook);
+}
+
+Status StorageHarness::Before(FileOperation operation, const Path& path) {
+  const std::lock_guard lock(mutex_);
+  return hook_ ? hook_(operation, path) : Status();
+}
+
+Status StorageHarness::Push(std::uint32_t number, const std::vector<TestBlock>& blocks) {
+  const Stream stream = StreamOf(blocks.front().map);
+  std::string frame;
+  std::vector<wire::DirectoryEntry> entries;
+  for (const TestBlock& block : blocks) {
+    const std::size_t at = frame.size();
+    frame += std::string(wire::kBlockHeaderSize, '\0') + block.payload;
+    const auto size = static_cast<std::uint32_t>(block.payload.size());
+    wire::BlockFormat(kSlot.shuffle)
+        .Seal({stream.attempt, block.map, block.partition, block.sequence, size, size}, &frame[at]);
+    entries.push_back({block.partition, static_cast<std::uint32_t>(frame.size())});
+  }
+  frame.resize(frame.size() + wire::DirectorySize(entries.size()));
+  wire::WriteDirectory(entries, &frame[entries.back().end]);
+
+  const auto granted = std::make_shared<std::promise<Result<Buffer>>>();
+  storage->Reserve({}, frame.size(), [granted](Result<Buffer> buffer) { granted->set_value(std::move(buffer)); });
+  ASSIGN_OR_RETURN(Buffer buffer, granted->get_future().get());
+  frame.copy(Frame::BytesIn(buffer).data(), frame.size());
+  return storage->Push(std::move(buffer), stream, number, wire::Crc32c(frame)).status();
+}
+
+Status StorageHarness::Confirm(MapIndex map, std::uint32_t frames) {
+  return storage->Confirm(StreamOf(map), frames, 0, wire::PackTally(0, std::vector<std::uint32_t>{1}));
+}
+
+void StorageHarness::Flush() {
+  CROUPIER_CHECK(test::WaitUntil([this] {
+    storage->WaitForDisks();  // Time that passes within an operation would look like a hang.
+    clock.Advance(Flusher::kQuietAfter);
+    storage->Maintain();
+    storage->WaitForDisks();
+    return storage->pool().used() == 0;
+  }));
+}
+
+Result<std::vector<TestBlock>> StorageHarness::Fetch(Range partitions, Range maps,
+                                                     const std::function<void()>& between) {
+  std::vector<TestBlock> blocks;
+  std::set<TestBlock> seen;
+  std::string memory(kMiB, '\0');
+  BufferPool pool(memory);
+  std::string cursor;
+  do {
+    Pull pull(*pool.TryAcquire({}, wire::kMinFetchSize), wire::kMinFetchSize);
+    RETURN_IF_ERROR(storage->Fetch({kSlot, partitions, maps}, cursor, pull));
+    if (!pull.damage().empty()) return Status(Code::kLost, pull.damage());
+    fetched_bytes += pull.size();
+    for (const Pull::Piece& piece : pull.pieces()) {
+      std::string bytes = piece.file == nullptr ? std::string(pull.BytesOf(piece)) : std::string(piece.size, '\0');
+      if (piece.file != nullptr) RETURN_IF_ERROR(piece.file->ReadAt(piece.offset, bytes));
+      for (ByteView rest = bytes; !rest.empty();) {
+        const auto block = wire::BlockFormat(kSlot.shuffle).Open(rest);
+        if (!block) return Status(Code::kCorrupt, "a block is damaged");
+        rest.remove_prefix(block->size());
+        const TestBlock found{block->header.partition, block->header.map, block->header.sequence,
+                              std::string(block->payload)};
+        if (maps.Contains(found.map) && seen.insert(found).second) blocks.push_back(found);
+      }
+    }
+    cursor = pull.cursor();
+    if (between) between();
+  } while (!cursor.empty());
+  return blocks;
+}
+
+}  // namespace croupier::worker

@@ -1,0 +1,67 @@
+// A worker's storage on real files, with a clock and a file system that the test controls.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <mutex>
+#include <set>
+
+#include "common/fs/intercept.h"
+#include "tests/support/files.h"
+#include "tests/support/status_matchers.h"
+#include "tests/support/temp_dir.h"
+#include "worker/storage/storage.h"
+
+namespace croupier::worker {
+
+inline constexpr SlotKey kSlot{{0x0102030405060708, 9}, 1};
+inline constexpr Range kEverything{0, 1'000'000};
+
+struct TestBlock {
+  Partition partition = 0;
+  MapIndex map = 0;
+  std::uint32_t sequence = 0;
+  std::string payload;
+
+  auto operator<=>(const TestBlock&) const = default;
+};
+
+class StorageHarness : private FileInterceptor {
+ public:
+  using Hook = std::function<Status(FileOperation, const Path&)>;
+
+  explicit StorageHarness(int disks = 1);
+
+  // Drops the storage as a killed process would, and opens it again.
+  Status Reopen();
+  // It sees each file operation, under a lock, until it is replaced.
+  void SetHook(Hook hook);
+
+  // The blocks are of one map, in a frame's order.
+  Status Push(std::uint32_t number, const std::vector<TestBlock>& blocks);
+  Status Confirm(MapIndex map, std::uint32_t frames);
+  // Flushes all frames, by letting their slots go quiet.
+  void Flush();
+  // In the order of their first appearance. Calls `between` after each pull.
+  Result<std::vector<TestBlock>> Fetch(Range partitions = kEverything, Range maps = kEverything,
+                                       const std::function<void()>& between = {});
+
+  test::TempDir dir;
+  ManualClock clock;
+  Storage::Options options;
+  std::size_t fetched_bytes = 0;
+
+ private:
+  Status Before(FileOperation operation, const Path& path) override;
+
+  std::mutex mutex_;
+  Hook hook_;
+  const std::unique_ptr<FileSystem> base_ = NewPosixFileSystem();
+  const std::unique_ptr<FileSystem> fs_ = Intercept(*base_, *this);
+
+ public:
+  std::unique_ptr<Storage> storage;
+};
+
+}  // namespace croupier::worker
