@@ -1,0 +1,245 @@
+// The methods of Native.java, over the C API. Every failure leaves as a Java exception, and the JVM never gets a
+// pointer to shuffle data, so nothing that it does with a result can touch freed memory.
+
+#include <jni.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "croupier/croupier.h"
+
+namespace {
+
+using Error = std::unique_ptr<croupier_error, decltype(&croupier_error_free)>;
+
+// Unwinds to the JNI boundary while a Java exception is pending.
+struct Pending {};
+
+void CheckJava(JNIEnv* env) {
+  if (env->ExceptionCheck()) throw Pending();
+}
+
+// Stops early if the JVM has thrown something itself, such as OutOfMemoryError.
+void Raise(JNIEnv* env, croupier_code code, std::string_view message, std::span<const uint32_t> lost_maps) {
+  jclass type = env->FindClass("org/apache/spark/shuffle/croupier/CroupierException");
+  if (type == nullptr) return;
+  jmethodID constructor = env->GetMethodID(type, "<init>", "(I[BI)V");
+  if (constructor == nullptr) return;
+  // As bytes, because JNI's own strings are not quite UTF-8.
+  jbyteArray text = env->NewByteArray(static_cast<jsize>(message.size()));
+  if (text == nullptr) return;
+  env->SetByteArrayRegion(text, 0, static_cast<jsize>(message.size()), reinterpret_cast<const jbyte*>(message.data()));
+  const jint lost_map = lost_maps.empty() ? -1 : static_cast<jint>(lost_maps.front());
+  jobject exception = env->NewObject(type, constructor, static_cast<jint>(code), text, lost_map);
+  if (!env->ExceptionCheck()) env->Throw(static_cast<jthrowable>(exception));
+}
+
+void Check(JNIEnv* env, croupier_error* result) {
+  const Error error(result, croupier_error_free);
+  if (!error) return;
+  std::size_t count = 0;
+  const uint32_t* maps = croupier_error_lost_maps(result, &count);
+  Raise(env, croupier_error_code(result), croupier_error_message(result), {maps, count});
+  throw Pending();
+}
+
+template <typename Action>
+auto Guard(JNIEnv* env, const Action& action) noexcept -> decltype(action()) {
+  try {
+    return action();
+  } catch (const Pending&) {
+  } catch (const std::exception& error) {
+    Raise(env, CROUPIER_INTERNAL, error.what(), {});
+  }
+  return decltype(action())();
+}
+
+// Reads the fields of a Java object by name.
+class Fields {
+ public:
+  Fields(JNIEnv* env, jobject object) : env_(env), object_(object), type_(env->GetObjectClass(object)) {}
+
+  uint64_t Number(const char* name) const { return env_->GetLongField(object_, Find(name, "J")); }
+
+  // Of a field that holds UTF-8 in a byte[].
+  std::string Text(const char* name) const {
+    auto* bytes = static_cast<jbyteArray>(env_->GetObjectField(object_, Find(name, "[B")));
+    std::string text(env_->GetArrayLength(bytes), '\0');
+    env_->GetByteArrayRegion(bytes, 0, static_cast<jsize>(text.size()), reinterpret_cast<jbyte*>(text.data()));
+    CheckJava(env_);
+    return text;
+  }
+
+ private:
+  jfieldID Find(const char* name, const char* signature) const {
+    jfieldID field = env_->GetFieldID(type_, name, signature);
+    CheckJava(env_);
+    return field;
+  }
+
+  JNIEnv* env_;
+  jobject object_;
+  jclass type_;
+};
+
+// A reader, with what the JVM has not yet taken of its last result.
+struct Stream {
+  std::unique_ptr<croupier_reader, decltype(&croupier_reader_close)> reader{nullptr, croupier_reader_close};
+  std::span<const jbyte> rest;
+};
+
+// What precedes each batch in the buffer of BatchBuffer.java.
+struct BatchHeader {
+  uint32_t partition;
+  uint32_t size;
+};
+
+template <typename T>
+T* From(jlong handle) {
+  return reinterpret_cast<T*>(handle);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `type` is a type.
+#define NATIVE(type, name) extern "C" JNIEXPORT type JNICALL Java_org_apache_spark_shuffle_croupier_Native_##name
+
+NATIVE(jlong, openClient)(JNIEnv* env, jclass, jobject given) {
+  return Guard(env, [&] {
+    const Fields fields(env, given);
+    const std::string application = fields.Text("application");
+    const std::string masters = fields.Text("masters");
+    croupier_client_options options = CROUPIER_CLIENT_OPTIONS_INIT;
+    options.application = application.c_str();
+    options.masters = masters.c_str();
+    options.timeout_ms = fields.Number("timeoutMs");
+    options.memory_bytes = fields.Number("memoryBytes");
+    croupier_client* client = nullptr;
+    Check(env, croupier_client_open(&options, &client));
+    return reinterpret_cast<jlong>(client);
+  });
+}
+
+NATIVE(void, deleteApplication)(JNIEnv* env, jclass, jlong client) {
+  Guard(env, [&] { Check(env, croupier_application_delete(From<croupier_client>(client))); });
+}
+
+NATIVE(void, closeClient)(JNIEnv*, jclass, jlong client) { croupier_client_close(From<croupier_client>(client)); }
+
+NATIVE(jlong, createShuffle)(JNIEnv* env, jclass, jlong client, jint id, jobject given) {
+  return Guard(env, [&] {
+    const Fields fields(env, given);
+    croupier_shuffle_options options = CROUPIER_SHUFFLE_OPTIONS_INIT;
+    options.maps = fields.Number("maps");
+    options.partitions = fields.Number("partitions");
+    options.replicas = fields.Number("replicas");
+    options.keep_ms = fields.Number("keepMs");
+    croupier_shuffle* shuffle = nullptr;
+    Check(env, croupier_shuffle_create(From<croupier_client>(client), id, &options, &shuffle));
+    return reinterpret_cast<jlong>(shuffle);
+  });
+}
+
+NATIVE(void, deleteShuffle)(JNIEnv* env, jclass, jlong client, jint id) {
+  Guard(env, [&] {
+    croupier_shuffle* shuffle = nullptr;
+    Check(env, croupier_shuffle_open(From<croupier_client>(client), id, &shuffle));
+    croupier_error* error = croupier_shuffle_delete(shuffle);
+    croupier_shuffle_close(shuffle);
+    Check(env, error);
+  });
+}
+
+NATIVE(void, closeShuffle)(JNIEnv*, jclass, jlong shuffle) { croupier_shuffle_close(From<croupier_shuffle>(shuffle)); }
+
+NATIVE(jlong, openWriter)(JNIEnv* env, jclass, jlong shuffle, jint map, jlong attempt, jint codec) {
+  return Guard(env, [&] {
+    croupier_writer_options options = CROUPIER_WRITER_OPTIONS_INIT;
+    options.map = map;
+    options.attempt = attempt;
+    options.codec = codec;
+    croupier_writer* writer = nullptr;
+    Check(env, croupier_writer_open(From<croupier_shuffle>(shuffle), &options, &writer));
+    return reinterpret_cast<jlong>(writer);
+  });
+}
+
+NATIVE(void, write)(JNIEnv* env, jclass, jlong writer, jbyteArray batches, jint size) {
+  Guard(env, [&] {
+    // A copy, because a write may block, and a pinned array would block the garbage collector with it.
+    const auto copy = std::make_unique_for_overwrite<jbyte[]>(size);
+    env->GetByteArrayRegion(batches, 0, size, copy.get());
+    CheckJava(env);
+    for (std::span<const jbyte> rest(copy.get(), size); !rest.empty();) {
+      BatchHeader header{};
+      if (rest.size() < sizeof header) throw std::length_error("a batch lacks its header");
+      std::memcpy(&header, rest.data(), sizeof header);
+      rest = rest.subspan(sizeof header);
+      if (rest.size() < header.size) throw std::length_error("a batch is longer than its buffer");
+      Check(env, croupier_writer_write(From<croupier_writer>(writer), header.partition, rest.data(), header.size));
+      rest = rest.subspan(header.size);
+    }
+  });
+}
+
+NATIVE(void, commit)(JNIEnv* env, jclass, jlong writer) {
+  Guard(env, [&] { Check(env, croupier_writer_commit(From<croupier_writer>(writer), nullptr)); });
+}
+
+NATIVE(void, cancelWriter)(JNIEnv*, jclass, jlong writer) { croupier_writer_cancel(From<croupier_writer>(writer)); }
+
+NATIVE(void, closeWriter)(JNIEnv*, jclass, jlong writer) { croupier_writer_close(From<croupier_writer>(writer)); }
+
+NATIVE(jlong, openReader)(JNIEnv* env, jclass, jlong shuffle, jint begin, jint end, jlongArray maps_and_attempts) {
+  return Guard(env, [&] {
+    std::vector<jlong> pairs(env->GetArrayLength(maps_and_attempts));
+    env->GetLongArrayRegion(maps_and_attempts, 0, static_cast<jsize>(pairs.size()), pairs.data());
+    CheckJava(env);
+    std::vector<croupier_attempt> attempts;
+    for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {
+      attempts.push_back({static_cast<uint32_t>(pairs[i]), static_cast<uint64_t>(pairs[i + 1])});
+    }
+    // An empty list would mean the master's choices.
+    if (attempts.empty()) throw std::invalid_argument("a read names no attempt");
+
+    croupier_reader_options options = CROUPIER_READER_OPTIONS_INIT;
+    options.partition_begin = begin;
+    options.partition_end = end;
+    options.attempts = attempts.data();
+    options.attempt_count = attempts.size();
+    auto stream = std::make_unique<Stream>();
+    croupier_reader* reader = nullptr;
+    Check(env, croupier_reader_open(From<croupier_shuffle>(shuffle), &options, &reader));
+    stream->reader.reset(reader);
+    return reinterpret_cast<jlong>(stream.release());
+  });
+}
+
+NATIVE(jint, read)(JNIEnv* env, jclass, jlong reader, jbyteArray to, jint offset, jint room) {
+  return Guard(env, [&]() -> jint {
+    Stream& stream = *From<Stream>(reader);
+    if (stream.rest.empty()) {
+      croupier_batches batches{};
+      Check(env, croupier_reader_next(stream.reader.get(), &batches));
+      if (batches.size == 0) return -1;
+      stream.rest = {static_cast<const jbyte*>(batches.data), batches.size};
+    }
+    const auto size = static_cast<jint>(std::min<std::size_t>(room, stream.rest.size()));
+    env->SetByteArrayRegion(to, offset, size, stream.rest.data());
+    CheckJava(env);
+    stream.rest = stream.rest.subspan(size);
+    return size;
+  });
+}
+
+NATIVE(void, cancelReader)(JNIEnv*, jclass, jlong reader) {
+  croupier_reader_cancel(From<Stream>(reader)->reader.get());
+}
+
+NATIVE(void, closeReader)(JNIEnv*, jclass, jlong reader) { delete From<Stream>(reader); }

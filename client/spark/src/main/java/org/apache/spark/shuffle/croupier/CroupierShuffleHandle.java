@@ -1,0 +1,24 @@
+package org.apache.spark.shuffle.croupier;
+
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.shuffle.BaseShuffleHandle;
+
+/**
+ * Tells tasks that a shuffle is on Croupier, and where. Any other handle means Spark's own shuffle.
+ */
+final class CroupierShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V, C> {
+  private static final long serialVersionUID = 1;
+
+  final String application;
+  final Native.ShuffleOptions options;
+
+  CroupierShuffleHandle(
+      int shuffleId,
+      ShuffleDependency<K, V, C> dependency,
+      String application,
+      Native.ShuffleOptions options) {
+    super(shuffleId, dependency);
+    this.application = application;
+    this.options = options;
+  }
+}

@@ -1,0 +1,74 @@
+package org.apache.spark.shuffle.croupier;
+
+import java.io.InputStream;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+
+/**
+ * All the batches of a selection, one after another. A loss leaves it as a FetchFailedException. It
+ * gives up its native reader at the end of the data, or of the task.
+ */
+final class Download extends InputStream {
+  private static final long NANOS_PER_MILLI = 1_000_000;
+
+  private final Selection selection;
+  private final ShuffleReadMetricsReporter metrics;
+  private TaskClient.Transfer reader; // Null at the end.
+  private long uncountedNanos;
+
+  Download(
+      TaskClient client,
+      CroupierShuffleHandle<?, ?, ?> shuffle,
+      Selection selection,
+      TaskContext context,
+      ShuffleReadMetricsReporter metrics) {
+    this.selection = selection;
+    this.metrics = metrics;
+    if (selection.blocks() > 0) {
+      long began = System.nanoTime();
+      reader = client.openReader(shuffle, context, selection);
+      countWait(began);
+    }
+  }
+
+  @Override
+  public int read() {
+    byte[] one = new byte[1];
+    return read(one, 0, 1) < 0 ? -1 : one[0] & 0xff;
+  }
+
+  @Override
+  public int read(byte[] to, int offset, int room) {
+    if (room == 0) {
+      return 0;
+    }
+    if (reader == null) {
+      return -1;
+    }
+    long began = System.nanoTime();
+    int count;
+    try {
+      count = (int) reader.call(self -> Native.read(self, to, offset, room));
+    } catch (CroupierException e) {
+      throw SparkApi.rethrow(e.isLoss() ? selection.fetchFailure(e) : e);
+    } finally {
+      countWait(began);
+    }
+    if (count < 0) {
+      reader.close();
+      reader = null;
+      metrics.incRemoteBlocksFetched(selection.blocks());
+    } else {
+      metrics.incRemoteBytesRead(count);
+    }
+    return count;
+  }
+
+  private void countWait(long began) {
+    uncountedNanos += System.nanoTime() - began;
+    if (uncountedNanos >= NANOS_PER_MILLI) {
+      metrics.incFetchWaitTime(uncountedNanos / NANOS_PER_MILLI);
+      uncountedNanos %= NANOS_PER_MILLI;
+    }
+  }
+}

@@ -1,0 +1,80 @@
+package org.apache.spark.shuffle.croupier;
+
+import java.util.Map;
+import java.util.TreeMap;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.shuffle.FetchFailedException;
+import org.apache.spark.storage.BlockId;
+import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.storage.ShuffleBlockId;
+import scala.Tuple2;
+import scala.Tuple3;
+import scala.collection.Iterator;
+import scala.collection.Seq;
+
+/**
+ * What a task is to read: a range of partitions, from the attempts that Spark accepted and that
+ * have data there.
+ */
+final class Selection {
+  final int startPartition;
+  final int endPartition;
+  private final int shuffleId;
+  private final TreeMap<Integer, Output> outputByMap = new TreeMap<>();
+  private long blocks;
+
+  private static final class Output {
+    final BlockManagerId location;
+    final long attempt;
+
+    Output(BlockManagerId location, long attempt) {
+      this.location = location;
+      this.attempt = attempt;
+    }
+  }
+
+  /** Ranges are half-open, and {@code endMap} may be Integer.MAX_VALUE. */
+  Selection(int shuffleId, int startMap, int endMap, int startPartition, int endPartition) {
+    this.shuffleId = shuffleId;
+    this.startPartition = startPartition;
+    this.endPartition = endPartition;
+    Iterator<Tuple2<BlockManagerId, Seq<Tuple3<BlockId, Object, Object>>>> locations =
+        SparkEnv.get()
+            .mapOutputTracker()
+            .getMapSizesByExecutorId(shuffleId, startMap, endMap, startPartition, endPartition);
+    while (locations.hasNext()) {
+      Tuple2<BlockManagerId, Seq<Tuple3<BlockId, Object, Object>>> location = locations.next();
+      for (Iterator<Tuple3<BlockId, Object, Object>> there = location._2().iterator();
+          there.hasNext();
+          blocks++) {
+        Tuple3<BlockId, Object, Object> block = there.next(); // Its id, size and map index.
+        outputByMap.computeIfAbsent(
+            (Integer) block._3(),
+            map -> new Output(location._1(), ((ShuffleBlockId) block._1()).mapId()));
+      }
+    }
+  }
+
+  /** The pairs of a map and a partition that have data. */
+  long blocks() {
+    return blocks;
+  }
+
+  long[] mapsAndAttempts() {
+    long[] pairs = new long[2 * outputByMap.size()];
+    int at = 0;
+    for (Map.Entry<Integer, Output> entry : outputByMap.entrySet()) {
+      pairs[at++] = entry.getKey();
+      pairs[at++] = entry.getValue().attempt;
+    }
+    return pairs;
+  }
+
+  /** Making this exception marks the task as failed, so it must be thrown. */
+  FetchFailedException fetchFailure(CroupierException loss) {
+    int map = outputByMap.containsKey(loss.lostMap) ? loss.lostMap : outputByMap.firstKey();
+    Output output = outputByMap.get(map);
+    return new FetchFailedException(
+        output.location, shuffleId, output.attempt, map, startPartition, loss.getMessage(), loss);
+  }
+}

@@ -1,0 +1,123 @@
+package org.apache.spark.shuffle.croupier;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.LongSupplier;
+import org.apache.spark.SparkConf;
+import scala.Tuple2;
+
+/**
+ * The plugin's settings, checked once at start-up, and the client's options that follow from them.
+ */
+final class Settings {
+  private static final String PREFIX = "spark.croupier.";
+  static final String MASTERS = PREFIX + "masters";
+  static final String REPLICAS = PREFIX + "replicas";
+  static final String FALLBACK = PREFIX + "fallback";
+  static final String TIMEOUT = PREFIX + "timeout";
+  static final String MEMORY = PREFIX + "memory";
+  static final String KEEP = PREFIX + "keep";
+  static final String NATIVE_DIR = PREFIX + "nativeDir";
+  private static final List<String> ALL =
+      Arrays.asList(MASTERS, REPLICAS, FALLBACK, TIMEOUT, MEMORY, KEEP, NATIVE_DIR);
+
+  final boolean fallsBack;
+  final long timeoutMs;
+  private final SparkConf conf;
+  private final String masters;
+  private final long replicas;
+  private final long memoryBytes;
+  private final long keepMs;
+
+  Settings(SparkConf conf) {
+    this.conf = conf;
+    for (Tuple2<String, String> setting : conf.getAll()) {
+      if (setting._1().startsWith(PREFIX) && !ALL.contains(setting._1())) {
+        throw new IllegalArgumentException(
+            "unknown setting " + setting._1() + "; Croupier has " + String.join(", ", ALL));
+      }
+    }
+    if (conf.getBoolean("spark.shuffle.push.enabled", false)) {
+      throw invalid("spark.shuffle.push.enabled", "false, since Croupier leaves no files to push");
+    }
+    masters = conf.get(MASTERS, "").trim();
+    if (masters.isEmpty()) {
+      throw new IllegalArgumentException(
+          "set " + MASTERS + " to HOST:PORT[,HOST:PORT...], such as 127.0.0.1:9097");
+    }
+    String fallback = conf.get(FALLBACK, "never").trim();
+    fallsBack = fallback.equals("unavailable");
+    if (!fallsBack && !fallback.equals("never")) {
+      throw invalid(FALLBACK, "never or unavailable");
+    }
+    replicas = number(REPLICAS, () -> conf.getInt(REPLICAS, 1), 1, 3, "1, 2 or 3");
+    memoryBytes =
+        number(
+            MEMORY,
+            () -> conf.getSizeAsBytes(MEMORY, "128m"),
+            8 << 20,
+            Long.MAX_VALUE,
+            "a size from 8m up");
+    timeoutMs = duration(TIMEOUT, "60s");
+    keepMs = duration(KEEP, "10min");
+  }
+
+  String nativeDir() {
+    return conf.contains(NATIVE_DIR) ? conf.get(NATIVE_DIR) : SparkApi.localDir(conf);
+  }
+
+  Native.ClientOptions clientOptions(String application) {
+    Native.ClientOptions options = new Native.ClientOptions();
+    options.application = Native.utf8(application);
+    options.masters = Native.utf8(masters);
+    options.timeoutMs = timeoutMs;
+    options.memoryBytes = memoryBytes;
+    return options;
+  }
+
+  Native.ShuffleOptions shuffleOptions(int maps, int partitions) {
+    Native.ShuffleOptions options = new Native.ShuffleOptions();
+    options.maps = maps;
+    options.partitions = partitions;
+    options.replicas = replicas;
+    options.keepMs = keepMs;
+    return options;
+  }
+
+  /** The client's codec that is nearest to the one that Spark would use. */
+  int codec() {
+    if (!conf.getBoolean("spark.shuffle.compress", true)) {
+      return Native.CODEC_NONE;
+    }
+    String name = conf.get("spark.io.compression.codec", "lz4").toLowerCase(Locale.ROOT);
+    return name.contains("zstd") ? Native.CODEC_ZSTD : Native.CODEC_LZ4;
+  }
+
+  private long duration(String key, String otherwise) {
+    return number(
+        key,
+        () -> conf.getTimeAsMs(key, otherwise),
+        1000,
+        365L * 24 * 3600 * 1000,
+        "a duration from 1s to 365d");
+  }
+
+  private long number(String key, LongSupplier parse, long least, long most, String expected) {
+    long value;
+    try {
+      value = parse.getAsLong();
+    } catch (IllegalArgumentException e) {
+      throw invalid(key, expected);
+    }
+    if (value < least || value > most) {
+      throw invalid(key, expected);
+    }
+    return value;
+  }
+
+  private IllegalArgumentException invalid(String key, String expected) {
+    return new IllegalArgumentException(
+        key + " is \"" + conf.get(key) + "\"; it must be " + expected);
+  }
+}
