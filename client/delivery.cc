@@ -99,7 +99,7 @@ Status Delivery::Mend() {
     Stream& stream = streams_.at(slot);
     const bool in_doubt = stuck || stream.troubled();
     if (in_doubt) RETURN_IF_ERROR(context_.shuffle.Glance(stop_));
-    if (confirming_ ? stream.confirmed() : stream.unanswered() == 0 && !stream.outgrown()) {
+    if (confirming_ ? stream.confirmed(in_doubt) : stream.unanswered() == 0 && !stream.outgrown()) {
       busy_.erase(slot);
       continue;
     }

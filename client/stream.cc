@@ -146,17 +146,16 @@ std::deque<std::shared_ptr<const Frame>> Stream::Leave() {
 void Stream::StartConfirming() {
   confirming_ = true;
   packed_tally_ = std::make_shared<std::string>(wire::PackTally(partitions_.begin, std::exchange(tally_, {})));
-  // A worker that had no room for more frames can still confirm the ones it has.
-  for (Replica& replica : replicas_) {
-    const Code code = replica.retry.cause().code();
-    if (code == Code::kNoSpace || code == Code::kIo) replica.retry.Succeed();
-  }
+  // What made the writer leave may be long over, and a full disk can still confirm.
+  for (Replica& replica : replicas_) replica.retry.Succeed();
   Send();
 }
 
-bool Stream::confirmed() const {
+bool Stream::confirmed(bool in_doubt) const {
   const auto has_confirmed = [this](const Replica& replica) { return HasConfirmed(replica); };
-  const auto settled = [this](const Replica& replica) { return HasConfirmed(replica) || HasFailed(replica); };
+  const auto settled = [&](const Replica& replica) {
+    return HasConfirmed(replica) || replica.lacks || (in_doubt && HasFailed(replica));
+  };
   return counted_ == 0 || (std::ranges::any_of(replicas_, has_confirmed) && std::ranges::all_of(replicas_, settled));
 }
 

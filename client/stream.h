@@ -46,8 +46,9 @@ class Stream {
 
   // No frame may be unanswered.
   void StartConfirming();
-  // Whether every replica has confirmed, or one has and the others have failed.
-  bool confirmed() const;
+  // Whether every replica has confirmed, or one has and the others have failed. Only `in_doubt` is the master's word
+  // fresh.
+  bool confirmed(bool in_doubt) const;
   // Nothing if no frame counts here.
   std::optional<UsedSlot> Use() const;
 

@@ -35,6 +35,7 @@ Window::Window(ReadContext& context, Findings& findings, const Plan& plan)
 void Window::StartSlot() {
   checklist_.StartSlot(context_.shuffle.Confirmers(line_.back(), plan_.sources));
   replicas_.clear();
+  switches_ = 0;
   for (const WorkerId worker : context_.shuffle.slot(line_.back()).workers) replicas_.push_back({.worker = worker});
 }
 
@@ -91,7 +92,10 @@ Status Window::Take(Answer answer) {
   const bool heard = answer.status.ok();
   ASSIGN_OR_RETURN(const ByteView rows, pass_->Take(std::move(answer)));
   checklist_.AddTallies(rows, replica_);
-  if (heard && !pass_->retry().failing()) findings_.progress_at = heard_at_ = Now();
+  if (!heard || pass_->retry().failing()) return {};
+  heard_at_ = Now();
+  // Replicas that each fail at the same place would otherwise keep the read going with repeats.
+  if (switches_ < replicas_.size()) findings_.progress_at = heard_at_;
   return {};
 }
 
@@ -112,7 +116,10 @@ Result<bool> Window::Advance() {
       continue;
     }
     blocks_ = pass_->NextBlocks();
-    if (!blocks_.empty()) break;
+    if (!blocks_.empty()) {
+      heard_at_ = Now();  // The next fetch has only just left.
+      break;
+    }
     if (!pass_->finished()) {
       RETURN_IF_ERROR(Steer());
       break;
@@ -124,6 +131,7 @@ Result<bool> Window::Advance() {
 
 void Window::Accept() {
   checklist_.Tick();
+  switches_ = 0;
   replicas_[replica_].repeats = 0;
 }
 
@@ -133,7 +141,7 @@ Window::Plan Window::Postpone(const wire::BlockHeader& block) {
 
 void Window::EndPass() {
   Replica& replica = replicas_[replica_];
-  const unsigned allowed = pass_->resumed() ? kMaxRepeats : garbled_ ? 1 : 0;
+  const unsigned allowed = pass_->resumed() ? kMaxRepeats : garbled_ || !pass_->damage().empty() ? 1 : 0;
   if (replica.repeats++ >= allowed) {
     replica.exhausted = garbled_ ? "has blocks that fail their checksum" : "lacks blocks that it confirmed";
     if (!pass_->damage().empty()) replica.exhausted += " (" + pass_->damage() + ")";
@@ -174,7 +182,9 @@ Status Window::Reconsider() {
     const bool tired = failing ? pass_->retry().age() >= 5 * kTick : worker.away();
     if (!tired) return {};
     findings_.failed_at[worker.id] = Now();
-    if (ChooseReplica() != replica_) StartPass();
+    if (ChooseReplica() == replica_) return {};
+    ++switches_;
+    StartPass();
     return {};
   }
   findings_.progress_at = std::max(findings_.progress_at, Now() - session.timeout() + session.grace());

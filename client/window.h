@@ -73,7 +73,8 @@ class Window {
   std::unique_ptr<Pass> pass_;
   TimePoint heard_at_;  // From the worker of the pass.
   ByteView blocks_;
-  bool garbled_ = false;  // In this pass.
+  unsigned switches_ = 0;  // Between replicas, since a block was last accepted.
+  bool garbled_ = false;   // In this pass.
 };
 
 }  // namespace croupier::client

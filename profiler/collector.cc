@@ -13,9 +13,13 @@ constexpr std::size_t kMaxStacks = 20'000;
 
 // A lock's sample starts in the profiler and in the lock's own code. What matters is who wanted the lock.
 bool IsLockPlumbing(std::string_view function) {
-  constexpr std::array kStarts = {
-      "[croupier-agent",  "croupier::profiler::", "pthread_mutex", "__gthread", "std::mutex", "std::lock_guard",
-      "std::unique_lock", "std::scoped_lock",     "absl::",        "[libabsl",  "gpr_mu_",    "rocksdb::port::Mutex"};
+  constexpr std::array kStarts = {"[croupier-agent",  "croupier::profiler::Note",
+                                  "NoteWait",         "NoteCycles",
+                                  "pthread_mutex",    "__gthread",
+                                  "std::mutex",       "std::lock_guard",
+                                  "std::unique_lock", "std::scoped_lock",
+                                  "absl::",           "[libabsl",
+                                  "gpr_mu_",          "rocksdb::port::Mutex"};
   return std::ranges::any_of(kStarts, [&](const char* start) { return function.starts_with(start); });
 }
 

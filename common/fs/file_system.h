@@ -25,6 +25,7 @@ class File {
   virtual Status ReadAt(std::uint64_t offset, MutableByteView to) = 0;
   virtual Status WriteAt(std::uint64_t offset, std::span<const ByteView> parts) = 0;
   // Sends up to `size` bytes to a non-blocking socket without copying them. 0 means that the socket is full.
+  // kCorrupt if the file is at fault.
   virtual Result<std::size_t> SendTo(int socket, std::uint64_t offset, std::size_t size) = 0;
   // Starts to read a range into the page cache.
   virtual Status ReadAhead(std::uint64_t offset, std::size_t size) = 0;

@@ -67,7 +67,9 @@ class PosixFile final : public File {
     if (count > 0) return static_cast<std::size_t>(count);
     if (count == 0) return EndsBefore(offset + size);
     if (errno == EAGAIN) return std::size_t{0};
-    return Failure(errno, "send from", path_);
+    const bool of_file = errno == EIO;
+    const Status failure = Failure(errno, "send from", path_);
+    return of_file ? Status(Code::kCorrupt, failure.message()) : failure;
   }
 
   Status ReadAhead(std::uint64_t offset, std::size_t size) override {

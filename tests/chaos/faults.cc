@@ -17,8 +17,14 @@ void Must(const Status& status) {
   if (!status.ok()) throw std::runtime_error(status.message());
 }
 
-void Await(const std::function<bool()>& condition, const char* otherwise) {
+void Await(const std::function<bool()>& condition, const std::string& otherwise) {
   if (!WaitUntil(condition)) throw std::runtime_error(otherwise);
+}
+
+std::size_t SocketsAndSegments(Daemon& worker) {
+  return std::ranges::count_if(worker.process().OpenFiles(), [](const std::string& file) {
+    return file.starts_with("socket:") || file.find(".seg") != std::string::npos;
+  });
 }
 
 }  // namespace
@@ -34,7 +40,7 @@ Faults::Faults(std::uint64_t seed, bool heap_buffers) : random_(seed) {
   cluster_ = *std::move(started);
   for (int worker = 0; worker < kWorkers; ++worker)
     proxies_.emplace_back("127.0.0.2", cluster_->worker(worker).port("data"));
-  idle_descriptors_ = cluster_->worker(0).process().OpenFiles().size();
+  idle_descriptors_ = SocketsAndSegments(cluster_->worker(0));
 }
 
 void Faults::Step() {
@@ -117,6 +123,8 @@ void Faults::BreakDisk(Daemon& worker) {
   Note(fmt::format("{} {}", std::array{"full", "failing", "hung", "short"}[kind], part), worker);
   worker.BreakDisk(static_cast<DiskFault>(kind + 1), part);
   Pause(800);
+  if (kind == 2 && random_() % 8 == 0)
+    std::this_thread::sleep_for(std::chrono::seconds(11));  // Until it counts as hung.
   worker.BreakDisk(DiskFault::kNone);
 }
 
@@ -135,13 +143,7 @@ void Faults::Finish() {
   for (int index = 0; index < kWorkers; ++index) {
     Daemon& worker = cluster_->worker(index);
     Await([&] { return FilesUnder(worker.data_dir() / "segments").empty(); }, "segments remain");
-    Await(
-        [&] {
-          std::vector<std::string> files = worker.process().OpenFiles();
-          std::erase_if(files, [](const std::string& file) { return file.find(".sst") != std::string::npos; });
-          return files.size() <= idle_descriptors_ + 2;
-        },
-        "descriptors remain");
+    Await([&] { return SocketsAndSegments(worker) <= idle_descriptors_; }, "descriptors remain");
   }
   Must(cluster_->Stop());
 }

@@ -66,7 +66,11 @@ void Workload::RunMap(Job& job, MapIndex map, std::uint64_t seed) const {
       }
       done = true;
     } catch (const Error& error) {
-      if (error.code() != CROUPIER_LOST || job.shuffle.replicas() > wiped_.Get().size()) throw;
+      const auto named = [&](WorkerId worker) {
+        return ByteView(error.what()).find(ToString(worker)) != ByteView::npos;
+      };
+      if (error.code() != CROUPIER_LOST || job.shuffle.replicas() > 1 || std::ranges::none_of(wiped_.Get(), named))
+        throw;
       ++totals_.losses;
     }
   }

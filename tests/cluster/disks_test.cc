@@ -77,6 +77,32 @@ TEST_F(Disks, PushesOfTwoReplicasResumeEachTimeADiskDoes) {
   EXPECT_TRUE(ReadsAs(shuffle, contents_));
 }
 
+TEST_F(Disks, BadSectorsAreALossAndNotATimeout) {
+  Start(1);
+  const Shuffle shuffle = Connect().CreateShuffle(0, {.maps = 1, .partitions = 1});
+  const Contents contents = MakeContents({0, 1}, {0, 1}, 2 * kMiB);
+  RunMaps(shuffle, {0, 1}, contents);
+  ASSERT_TRUE(Succeeds(cluster().worker(0).Restart()));
+  cluster().worker(0).BreakDisk(DiskFault::kUnreadable, "data/segments");
+  EXPECT_TRUE(Exits(cluster().Cli({"read", "app/0"}), 3, "Input/output error"));
+  cluster().worker(0).BreakDisk(DiskFault::kNone);
+  EXPECT_TRUE(ReadsAs(shuffle, contents));
+}
+
+TEST_F(Disks, AHungCatalogIsShownAndHoldsUpNoRead) {
+  Start(1);
+  const Shuffle shuffle = Connect().CreateShuffle(0, {.maps = 2, .partitions = 2});
+  const Contents contents = MakeContents({0, 2}, {0, 2}, 1000);
+  RunMaps(shuffle, {0, 1}, contents);
+  cluster().worker(0).BreakDisk(DiskFault::kHung, "data/catalog");
+  auto map = std::async(std::launch::async, [&] { RunMaps(shuffle, {1, 2}, contents); });
+  EXPECT_TRUE(Becomes(0, 0, Disk::HUNG));
+  EXPECT_TRUE(ReadsAs(shuffle, Subset(contents, {0, 2}, {0, 1}), {.maps = {0, 1}}));
+  cluster().worker(0).BreakDisk(DiskFault::kNone);
+  map.get();
+  EXPECT_TRUE(ReadsAs(shuffle, contents));
+}
+
 TEST_F(Disks, ShortReadsAndWritesChangeNothing) {
   Start(1);
   cluster().worker(0).BreakDisk(DiskFault::kShort, "data");

@@ -98,6 +98,22 @@ TEST_P(LosingOneOfThree, InMidReadOrBetweenSlicesFailsNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Worker, LosingOneOfThree, ::testing::Values(0, 1, 2));
 
+TEST_F(Replicas, AReplicaThatWasLeftAndIsBackCountsAtTheCommit) {
+  StartCluster({.workers = 3});
+  const Shuffle shuffle = Connect("app", 8 * kMiB).CreateShuffle(0, {.maps = 1, .partitions = 3, .replicas = 2});
+  const Contents half = MakeContents({0, 3}, {0, 1}, 6 * kMiB);
+  Contents contents = half;
+  for (auto& [key, bytes] : contents) bytes += half.at(key);
+  Writer writer = shuffle.OpenWriter({});
+  WriteTo(writer, 0, half);
+  ASSERT_TRUE(Succeeds(cluster().worker(0).Kill()));
+  WriteTo(writer, 0, half);
+  ASSERT_TRUE(Succeeds(cluster().worker(0).Start()));
+  writer.Commit();
+  KillAndWipe(1);
+  EXPECT_TRUE(ReadsAs(shuffle, contents));
+}
+
 TEST_F(Replicas, AFrozenWorkerIsLeftLongBeforeTheTimeout) {
   StartCluster({.workers = 3});
   const Client client({.application = "app", .masters = cluster().address(), .timeout = std::chrono::hours(1)});

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -44,6 +45,12 @@ bool FailsWrites(DiskFault fault) {
   return true;
 }
 
+bool FailsReads(DiskFault fault, std::size_t size) {
+  if (fault != DiskFault::kUnreadable || size <= 4096) return false;
+  errno = EIO;
+  return true;
+}
+
 std::size_t Part(DiskFault fault, std::size_t size) { return fault == DiskFault::kShort ? size - size / 3 : size; }
 
 }  // namespace
@@ -71,7 +78,14 @@ extern "C" ssize_t pwritev(int fd, const iovec* parts, int count, off_t offset) 
 
 extern "C" ssize_t pread(int fd, void* data, size_t size, off_t offset) {
   const auto real = REAL(pread);
-  return real(fd, data, Part(FaultOf(fd), size), offset);
+  const DiskFault fault = FaultOf(fd);
+  return FailsReads(fault, size) ? -1 : real(fd, data, Part(fault, size), offset);
+}
+
+extern "C" ssize_t sendfile(int socket, int fd, off_t* offset, size_t size) noexcept {
+  const auto real = REAL(sendfile);
+  const DiskFault fault = FaultOf(fd);
+  return FailsReads(fault, size) ? -1 : real(socket, fd, offset, Part(fault, size));
 }
 
 extern "C" int fsync(int fd) {

@@ -6,10 +6,11 @@ namespace croupier::test {
 
 enum class DiskFault : char {
   kNone,
-  kFull,     // Writes fail with ENOSPC.
-  kFailing,  // Writes and syncs fail with EIO.
-  kHung,     // Reads, writes and syncs wait until the order changes.
-  kShort,    // Reads and writes move only part of their bytes.
+  kFull,        // Writes fail with ENOSPC.
+  kFailing,     // Writes and syncs fail with EIO.
+  kHung,        // Reads, writes and syncs wait until the order changes.
+  kShort,       // Reads and writes move only part of their bytes.
+  kUnreadable,  // Reads of more than a page of index fail with EIO.
 };
 
 struct DiskFaultOrder {

@@ -51,6 +51,7 @@ Io Channel::SendFile(File& file, std::uint64_t& offset, std::size_t& size) {
     const Result<std::size_t> sent = file.SendTo(descriptor(), offset, size);
     if (!sent.ok()) {
       LogDebug("closing a connection: {}", sent.status().message());
+      file_failed_ = sent.status().code() == Code::kCorrupt;
       return Io::kClosed;
     }
     if (*sent == 0) return Io::kWantWrite;

@@ -33,6 +33,7 @@ class Channel {
   Io Skip(std::size_t& size);
   Io Send(std::span<ByteView, 2> parts, bool more);
   Io SendFile(File& file, std::uint64_t& offset, std::size_t& size);
+  bool file_failed() const { return file_failed_; }  // Whether SendFile gave kClosed for the file's fault.
   void FinishSending();
 
   // What the connection is doing, which decides how long its peer may take.
@@ -53,6 +54,7 @@ class Channel {
   const UniqueFd descriptor_;
   Socket socket_;
   std::string application_;
+  bool file_failed_ = false;
   const Clock& clock_;
   std::size_t moved_ = 0;  // Since `since_`.
   std::atomic<Phase> phase_ = Phase::kExpecting;

@@ -136,6 +136,7 @@ class Connection {
 
   Task<bool> SendFile(Pull::Piece piece) {
     for (Io io{}; (io = channel_->SendFile(*piece.file, piece.offset, piece.size)) != Io::kDone;) {
+      if (channel_->file_failed()) service_.CopyForAWhile();
       if (!co_await Wait(io)) co_return false;
     }
     co_return true;

@@ -149,6 +149,7 @@ Status DataService::Tally(const v1::Tally& tally, Buffer buffer, Answer& answer)
 
 Status DataService::Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer) {
   Pull& pull = answer.bulk.emplace(std::move(buffer), MaxBytes(fetch));
+  if (std::chrono::steady_clock::now() < copy_until_.load()) pull.CopyAll();
   RETURN_IF_ERROR(storage_.Fetch(FromProto(fetch.selection()), fetch.cursor(), pull));
   answer.reply.set_cursor(pull.cursor());
   answer.reply.set_damage(Escaped(pull.damage()));

@@ -45,6 +45,8 @@ class DataService {
 
   // May wait for a disk.
   Answer Serve(const Peer& peer, const v1::Request& request, Buffer buffer);
+  // After sendfile met a bad file, which can only drop the connection. A copy can leave the damage out, and name it.
+  void CopyForAWhile() { copy_until_ = std::chrono::steady_clock::now() + std::chrono::minutes(1); }
   v1::Reply Refuse(const Status& reason);
 
   void FailWaiters(const Status& reason);
@@ -64,6 +66,7 @@ class DataService {
   const Mapping confirm_memory_;
   BufferPool fetches_;
   BufferPool confirms_;
+  std::atomic<TimePoint> copy_until_{};
   Traffic traffic_;
 };
 

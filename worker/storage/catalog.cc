@@ -205,6 +205,12 @@ Status Catalog::Remove(ShuffleKey shuffle) {
 // Debian's RocksDB aborts if it is asked to sync a log that a write has just failed on, so the files are synced here.
 Status Catalog::Sync() {
   if (!dirty_.exchange(false)) return {};
+  Status synced = SyncLogs();
+  if (!synced.ok()) dirty_ = true;
+  return synced;
+}
+
+Status Catalog::SyncLogs() {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, fs_.List(path_));
   for (const std::string& name : names) {
     if (!name.ends_with(".log")) continue;
@@ -214,11 +220,32 @@ Status Catalog::Sync() {
 }
 
 Status Catalog::Write(rocksdb::WriteBatch& batch) {
+  RETURN_IF_ERROR(Health());
   const std::lock_guard lock(writing_);
-  if (!failure_.ok()) RETURN_IF_ERROR(Reopen());
-  failure_ = Convert(db_->Write({}, &batch), path_);
+  RETURN_IF_ERROR(Health());
+  if (detector_ != nullptr) RETURN_IF_ERROR(detector_->Before(FileOperation::kWrite, path_));
+  const rocksdb::Status written = db_->Write({}, &batch);
+  if (detector_ != nullptr) detector_->After(FileOperation::kWrite);
   dirty_ = true;
+  return Record(Convert(written, path_));
+}
+
+Status Catalog::Health() const {
+  if (detector_ != nullptr && detector_->hung())
+    return Convert(rocksdb::Status::IOError("its disk does not answer"), path_);
+  const std::lock_guard lock(mutex_);
   return failure_;
+}
+
+Status Catalog::Mend() {
+  if (Health().ok() || detector_->hung()) return {};
+  const std::lock_guard lock(writing_);
+  return Record(Reopen());
+}
+
+Status Catalog::Record(Status outcome) {
+  const std::lock_guard lock(mutex_);
+  return failure_ = std::move(outcome);
 }
 
 // After an I/O error RocksDB refuses all writes for good.

@@ -2,7 +2,7 @@
 // confirmed attempts.
 //
 // Thread-safe. A write survives the process when it returns, and the machine after the next Sync. After a
-// failed write it goes on serving reads, and takes writes again once its disk does.
+// failed write it goes on serving reads, and takes writes again after a successful Mend.
 #pragma once
 
 #include <atomic>
@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "common/fs/file_system.h"
+#include "worker/storage/hang_detector.h"
 #include "worker/storage/page_cache.h"
 #include "worker/storage/types.h"
 
@@ -59,18 +60,28 @@ class Catalog {
   Status Remove(ShuffleKey shuffle);
   Status Sync();
 
+  // RocksDB goes around the file system's interface, so writes are shown to the detector of the catalog's disk.
+  void Watch(HangDetector& detector) { detector_ = &detector; }
+  // Why a write would fail now. It never waits for the disk.
+  Status Health() const;
+  Status Mend();
+
  private:
   Catalog(FileSystem& fs, Path path, PageCache& cache, std::unique_ptr<rocksdb::DB> db);
 
   Status Claim(WorkerId worker, const std::string& boot_id);
   Status Write(rocksdb::WriteBatch& batch);
   Status Reopen();
+  Status SyncLogs();
+  Status Record(Status outcome);
 
   FileSystem& fs_;
   const Path path_;
   PageCache& cache_;
   std::mutex writing_;
-  Status failure_;  // Of the last write.
+  HangDetector* detector_ = nullptr;
+  mutable std::mutex mutex_;
+  Status failure_;  // Guarded by `mutex_`.
   std::shared_mutex reopening_;
   std::unique_ptr<rocksdb::DB> db_;  // Null if it could not even be reopened for reading.
   std::atomic<bool> dirty_ = false;

@@ -48,6 +48,7 @@ class Disk {
 
   DiskReport Report() const;
   bool hung() const { return detector_.hung(); }
+  HangDetector& detector() { return detector_; }
   // Its free space beyond the reserve, which may be none. Empty while writes fail or hang.
   std::optional<std::uint64_t> Room() const;
 

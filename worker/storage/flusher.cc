@@ -41,7 +41,7 @@ Status Flusher::FlushAll() {
   std::unique_lock lock(mutex_);
   emptying_ = true;
   StartDue();
-  const auto working = [](const auto& flush) { return !flush.first->hung(); };
+  const auto working = [this](const auto& flush) { return !flush.first->hung() && context_.catalog.Health().ok(); };
   while (std::ranges::any_of(busy_, working)) {
     finished_.wait_for(lock, std::chrono::milliseconds(100));  // A disk that hangs wakes nobody.
     StartDue();
@@ -51,12 +51,14 @@ Status Flusher::FlushAll() {
 }
 
 Status Flusher::CheckRoom(std::size_t size) const {
+  RETURN_IF_ERROR(context_.catalog.Health());
   std::uint64_t room = 0;
   for (const auto& disk : context_.disks) room += disk->Room().value_or(0);
   return room >= pool_.used() + size ? Status() : Refusal();
 }
 
 void Flusher::StartDue() {
+  if (const Status catalog = context_.catalog.Health(); !catalog.ok()) return pool_.FailWaiters(catalog);
   while (!closing_) {
     Disk* disk = ChooseDisk();
     const std::shared_ptr<Slot> slot = disk != nullptr ? ChooseSlot() : nullptr;
@@ -128,6 +130,7 @@ void Flusher::Start(const std::shared_ptr<Slot>& slot, Disk& disk) {
 }
 
 Status Flusher::Refusal() const {
+  RETURN_IF_ERROR(context_.catalog.Health());
   Code code = Code::kIo;
   std::string causes;
   for (const auto& disk : context_.disks) {

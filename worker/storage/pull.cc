@@ -16,7 +16,7 @@ void Pull::AddCopy(ByteView bytes) {
 
 Status Pull::AddRange(File& file, std::uint64_t offset, std::size_t size) {
   CROUPIER_CHECK(size <= room());
-  if (size < kCopyBelow && size <= room_to_copy()) {
+  if ((size < kCopyBelow || copy_all_) && size <= room_to_copy()) {
     RETURN_IF_ERROR(file.ReadAt(offset, {buffer_.data() + copied_, size}));
     AddCopied(size);
   } else {

@@ -21,6 +21,12 @@ class Pull {
   // Takes up to `max_bytes`, and copies no more than `buffer` holds.
   Pull(Buffer buffer, std::size_t max_bytes) : buffer_(std::move(buffer)), max_bytes_(max_bytes) {}
 
+  // Before it is filled: makes it take no ranges of segments.
+  void CopyAll() {
+    max_bytes_ = std::min(max_bytes_, buffer_.size());
+    copy_all_ = true;
+  }
+
   const std::vector<Piece>& pieces() const { return pieces_; }
   ByteView BytesOf(const Piece& piece) const { return {buffer_.data() + piece.offset, piece.size}; }
   std::size_t size() const { return size_; }
@@ -53,6 +59,7 @@ class Pull {
 
   Buffer buffer_;
   std::size_t max_bytes_;
+  bool copy_all_ = false;
   std::size_t size_ = 0;
   std::size_t copied_ = 0;
   std::vector<Piece> pieces_;

@@ -103,8 +103,10 @@ std::optional<RunReader::Segment> RunReader::SegmentOf(const Run& run) {
 
 // Segments are opened for each pull, so that descriptors grow with neither slots nor shuffles.
 Result<RunReader::Segment> RunReader::OpenSegment(const Run& run) {
-  const Disk* disk = FindDisk(disks_, run.disk);
+  Disk* disk = FindDisk(disks_, run.disk);
   if (disk == nullptr) return Status(Code::kNotFound, "a data directory is missing from worker.dirs");
+  if (disks_.size() > 1 && disk->detector().crowded())
+    return Status(Code::kUnavailable, Escaped(disk->path().native()) + " is busy");
   ASSIGN_OR_RETURN(auto file,
                    disk->fs().Open(SegmentPath(disk->path(), selection_.slot, run.segment), OpenMode::kRead));
   ASSIGN_OR_RETURN(const std::uint64_t size, file->Size());

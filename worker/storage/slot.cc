@@ -100,10 +100,13 @@ void Slot::Keep(std::unique_ptr<Frame> frame) {
 
 Status Slot::Confirm(const Stream& stream, std::uint32_t frames, std::uint32_t first_page,
                      std::span<const ByteView> pages) {
-  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(context_.catalog.Health());
+  const std::lock_guard cataloguing(cataloguing_);
+  std::unique_lock lock(mutex_);
   RETURN_IF_ERROR(CheckOpen());
   ASSIGN_OR_RETURN(const std::uint32_t held, FramesHeld(stream.attempt));
   if (held < frames) return MissingFrames(held, frames);
+  lock.unlock();
   RETURN_IF_ERROR(context_.catalog.AddTally(stream, first_page, pages));
   tally_space_ = context_.cache.NewSpace();
   return {};
@@ -176,9 +179,12 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
 
   ASSIGN_OR_RETURN(const Run run, Write(disk, key_, number, previous, frames));
 
+  const std::lock_guard cataloguing(cataloguing_);
   lock.lock();
-  if (ended_ || ticket != flushes_) return {};
-  RETURN_IF_ERROR(context_.catalog.AddRun(key_, number, run, counts));
+  if (ended_ || ticket != flushes_ || number != runs_.size()) return {};
+  lock.unlock();
+  if (!context_.catalog.AddRun(key_, number, run, counts).ok()) return {};
+  lock.lock();
   runs_.push_back(run);
   CountRun(run, 1);
   disk.NoteWritten(SegmentPath(disk.path(), key_, run.segment), IndexLayout(run).end() - run.offset);
@@ -191,7 +197,7 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
 
 void Slot::End() {
   Frames frames;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(cataloguing_, mutex_);
   ended_ = true;
   frames = frames_;
   DropFrames(frames.size());

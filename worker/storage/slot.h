@@ -42,6 +42,7 @@ class Slot {
   Status Fetch(const Selection& selection, ByteView cursor, Pull& pull);
 
   // Writes the oldest frames, up to about `max_size`, to `disk` as one run. After a failure they stay in the arena.
+  // Only the disk's failures are returned; the catalog keeps its own.
   // A flush to another disk may start before this one ends, and then takes its place.
   // Order of writing: data, index, catalog; only then are the frames withdrawn and freed.
   Status Flush(Disk& disk, std::uint64_t max_size);
@@ -74,6 +75,7 @@ class Slot {
   std::atomic<std::uint64_t> flushed_ = 0;
   std::atomic<TimePoint> last_push_;
 
+  std::mutex cataloguing_;  // Held, before `mutex_`, for a write to the catalog. So that never holds up a read.
   mutable std::mutex mutex_;
   bool ended_ = false;
   std::string application_;

@@ -70,6 +70,9 @@ Storage::~Storage() {
 Status Storage::OpenParts(FileSystem& fs, const Options& options) {
   ASSIGN_OR_RETURN(catalog_, Catalog::Open(fs, dirs_.catalog_path(), worker(), options.boot_id, cache_));
   ASSIGN_OR_RETURN(disks_, OpenDisks(fs, clock_, dirs_, options));
+  for (const auto& disk : disks_) {
+    if (HoldsCatalog(*disk)) catalog_->Watch(disk->detector());
+  }
   RETURN_IF_ERROR(fs.CreateDirectories(options.buffer_dir).WithContext("worker.buffer_dir"));
   auto arena = Arena::Open(fs, ArenaPath(options.buffer_dir, dirs_.catalog_path()), worker(), options.arena.count);
   RETURN_IF_ERROR(arena.status().WithContext("worker.buffer_dir"));
@@ -106,6 +109,7 @@ Status Storage::Recover() {
 }
 
 Status Storage::Close() {
+  RETURN_IF_ERROR(catalog_->Mend());
   RETURN_IF_ERROR(flusher_->FlushAll().WithContext("the arena stays, for the next start to recover"));
   RETURN_IF_ERROR(catalog_->Sync());
   return arena_->Remove();
@@ -216,10 +220,15 @@ void Storage::FinishDeletion(ShuffleKey key, const Status& outcome) {
   if (--shuffle.deletions == 0 && !shuffle.failed) shuffles_.erase(key);
 }
 
+bool Storage::HoldsCatalog(const Disk& disk) const {
+  return disk.path() / dirs_.catalog_path().filename() == dirs_.catalog_path();
+}
+
 void Storage::Maintain() {
   for (const auto& disk : disks_) {
     disk->Maintain([this, &disk = *disk] {
-      if (disk.path() / dirs_.catalog_path().filename() != dirs_.catalog_path()) return;
+      if (!HoldsCatalog(disk)) return;
+      if (const Status mended = catalog_->Mend(); !mended.ok()) return disk.NoteFailure(mended);
       if (clock_.Now() - synced_at_ < kCatalogSyncInterval) return;
       synced_at_ = clock_.Now();
       if (const Status synced = catalog_->Sync(); !synced.ok()) disk.NoteFailure(synced);

@@ -79,6 +79,7 @@ class Storage {
   Storage(const Clock& clock, const Options& options, DataDirs dirs);
   Status OpenParts(FileSystem& fs, const Options& options);
   Status Recover();
+  bool HoldsCatalog(const Disk& disk) const;
   Result<std::shared_ptr<Slot>> SlotToWrite(SlotKey key);
   Result<std::shared_ptr<Slot>> SlotToRead(const Selection& selection) const;
   void FinishDeletion(ShuffleKey key, const Status& outcome);
