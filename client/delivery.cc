@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "common/config/units.h"
+#include "common/sizing/flow.h"
 
 namespace croupier::client {
 namespace {
 
-constexpr std::size_t kMaxFramesInFlight = 8;
 // After this long without progress, the master may know why.
 constexpr Duration kAskMasterAfter = std::chrono::milliseconds(500);
 

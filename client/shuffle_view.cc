@@ -113,8 +113,9 @@ Status ShuffleView::Move(SlotId id, std::span<const WorkerId> failed, const std:
 }
 
 Result<bool> ShuffleView::Commit(Attempt attempt, std::uint64_t bytes, std::span<const UsedSlot> used,
-                                 const std::stop_token& stop) {
+                                 const PartitionSizes& largest, const std::stop_token& stop) {
   v1::CommitRequest request;
+  for (const auto& [size, partition] : largest) (*request.mutable_largest_partitions())[partition] = size;
   ToProto(key_, request.mutable_key());
   {
     const Lock lock(mutex_);

@@ -45,6 +45,8 @@ struct NamedAttempt {
   std::uint64_t id = 0;
 };
 
+using PartitionSizes = std::multimap<std::uint64_t, Partition>;
+
 class ShuffleView {
  public:
   ShuffleView(std::shared_ptr<Session> session, std::uint64_t id, ShuffleKey key, v1::Shape shape);
@@ -71,7 +73,7 @@ class ShuffleView {
   Status Move(SlotId id, std::span<const WorkerId> failed, const std::stop_token& stop);
   // True if the master chose the attempt.
   Result<bool> Commit(Attempt attempt, std::uint64_t bytes, std::span<const UsedSlot> used,
-                      const std::stop_token& stop);
+                      const PartitionSizes& largest, const std::stop_token& stop);
 
   // The master's choices. Waits for maps that have not committed, for as long as others keep committing.
   Result<Sources> Chosen(Range maps, std::optional<std::uint64_t> generation, const std::stop_token& stop);

@@ -1,20 +1,16 @@
 #include "client/staging.h"
 
-#include <algorithm>
+#include "common/sizing/flow.h"
 
 namespace croupier::client {
 namespace {
 
-// Blocks beyond this size gain nothing, and staging less keeps frames flowing and the CPU's caches warm.
-constexpr std::size_t kEnoughForAPartition = 32 * kKiB;
 constexpr std::size_t kPrefetchDistance = 8;
 
 }  // namespace
 
 Staging::Staging(std::shared_ptr<Account> account, std::uint32_t partitions)
-    : account_(std::move(account)),
-      limit_(std::clamp<std::size_t>(partitions * kEnoughForAPartition, 2 * kMiB, 128 * kMiB)),
-      counts_(partitions) {}
+    : account_(std::move(account)), limit_(StagingLimit(partitions)), counts_(partitions) {}
 
 bool Staging::AddPage() {
   const std::size_t unit = account_->unit();

@@ -6,11 +6,12 @@
 #include "client/delivery.h"
 #include "client/staging.h"
 #include "common/base/limits.h"
+#include "common/sizing/flow.h"
 
 namespace croupier::client {
 namespace {
 
-constexpr std::size_t kGroupSize = 64 * kKiB;  // Small batches share a block of up to this size.
+constexpr std::size_t kLargestReported = 4;
 // A batch of this size is worth a block of its own, which saves it the copy through staging.
 constexpr std::size_t kDirectFrom = 64 * kKiB;
 constexpr std::size_t kPartSize = wire::kMaxRawSize - 64;  // So that a frame holds a whole number of parts.
@@ -26,7 +27,8 @@ class Writer::Output {
         account_(shuffle.session().NewAccount()),
         staging_(account_, shuffle.shape().partitions()),
         delivery_(shuffle, attempt, account_, stop),
-        sequences_(shuffle.shape().partitions()) {}
+        sequences_(shuffle.shape().partitions()),
+        sizes_(shuffle.shape().partitions()) {}
 
   Status Write(Partition partition, ByteView batch) {
     if (batch.size() > wire::kMaxRawSize) return WriteParts(partition, batch);
@@ -39,6 +41,17 @@ class Writer::Output {
   Result<std::vector<UsedSlot>> Finish() {
     RETURN_IF_ERROR(Drain());
     return delivery_.Confirm();
+  }
+
+  PartitionSizes Largest() const {
+    PartitionSizes largest;
+    for (Partition partition = 0; partition < sizes_.size(); ++partition) {
+      const auto size = static_cast<std::uint64_t>(sizes_[partition]);
+      if (largest.size() == kLargestReported && size <= largest.begin()->first) continue;
+      largest.emplace(size, partition);
+      if (largest.size() > kLargestReported) largest.erase(largest.begin());
+    }
+    return largest;
   }
 
  private:
@@ -83,6 +96,7 @@ class Writer::Output {
                                    .raw_size = static_cast<std::uint32_t>(size),
                                    .codec = packed > 0 ? codec_ : wire::Codec::kNone,
                                    .part = part};
+    sizes_[partition] += static_cast<float>(size);
     format_.Seal(header, frame_->next());
     frame_->Add(partition, wire::kBlockHeaderSize + header.payload_size);
     return {};
@@ -111,6 +125,7 @@ class Writer::Output {
   Delivery delivery_;
   Codecs codecs_;
   std::vector<std::uint32_t> sequences_;
+  std::vector<float> sizes_;  // Of each partition, roughly.
   std::unique_ptr<FrameBuilder> frame_;
   std::string scratch_;
 };
@@ -140,7 +155,7 @@ Result<bool> Writer::Commit() {
   if (!output_ || stop_.stop_requested()) return Fail(Cancelled());
   const auto used = output_->Finish();
   if (!used.ok()) return Fail(used.status());
-  const Result<bool> chosen = shuffle_->Commit(attempt_, bytes_, *used, stop_.get_token());
+  const Result<bool> chosen = shuffle_->Commit(attempt_, bytes_, *used, output_->Largest(), stop_.get_token());
   if (!chosen.ok()) return Fail(chosen.status());
   (void)Fail({Code::kInvalid, "the attempt has committed"});
   return chosen_.emplace(*chosen);

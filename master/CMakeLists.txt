@@ -7,9 +7,10 @@ croupier_library(croupier_master_state
 
 croupier_library(croupier_master_store SOURCES rocks_store.cc DEPS croupier_log croupier_rocks)
 
+croupier_embed(page_source croupier::master::StatusPage ${CMAKE_CURRENT_SOURCE_DIR}/status_page.html)
 croupier_library(croupier_master_server
-  SOURCES durable_state.cc master.cc service.cc
-  DEPS croupier_daemon croupier_master_state croupier_master_store croupier_rpc)
+  SOURCES durable_state.cc master.cc monitor.cc service.cc ${page_source}
+  DEPS croupier_daemon croupier_master_state croupier_master_store croupier_rpc croupier_status)
 
 croupier_executable(croupier-master SOURCES main.cc DEPS croupier_master_server)
 install(TARGETS croupier-master DESTINATION ${CMAKE_INSTALL_BINDIR})

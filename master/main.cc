@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
     const SystemClock clock;
     ASSIGN_OR_RETURN(const auto running, master::Master::Start(options, clock, lifecycle));
     RETURN_IF_ERROR(lifecycle.AnnounceReady(running->info()));
-    lifecycle.WaitForStop();
+    lifecycle.Serve(running->Duties());
     return {};
   });
 }

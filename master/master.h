@@ -16,6 +16,7 @@
 namespace croupier::master {
 
 class DurableState;
+class Monitor;
 
 class Master {
  public:
@@ -24,6 +25,7 @@ class Master {
   ~Master();
 
   const ReadyInfo& info() const { return info_; }
+  Lifecycle::Duties Duties();
 
  private:
   explicit Master(const Clock& clock);
@@ -33,9 +35,11 @@ class Master {
   AwakeClock clock_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<DurableState> state_;
+  std::unique_ptr<Monitor> monitor_;
   std::shared_ptr<grpc::Service> service_;
   std::unique_ptr<RpcServer> rpc_;
   std::unique_ptr<HttpServer> http_;
+  std::atomic<bool> ticked_ = true;
   std::jthread ticker_;
   ReadyInfo info_;
 };

@@ -10,7 +10,7 @@ using Context = grpc::ServerContext;
 
 class Service final : public v1::Master::Service {
  public:
-  explicit Service(DurableState& state) : state_(state) {}
+  explicit Service(DurableState& state, Latencies* latencies) : state_(state), latencies_(latencies) {}
 
   grpc::Status CreateShuffle(Context* context, const v1::CreateShuffleRequest* request,
                              v1::ShuffleReply* reply) override {
@@ -64,23 +64,32 @@ class Service final : public v1::Master::Service {
     return Serve(&StateMachine::GetStatus, *context, *request, reply);
   }
 
+  grpc::Status Drain(Context* context, const v1::DrainRequest* request, v1::DrainReply* reply) override {
+    return Serve(&StateMachine::Drain, *context, *request, reply);
+  }
+
  private:
   template <typename Request, typename Reply>
   grpc::Status Serve(Result<Reply> (StateMachine::*call)(const Request&), const Context& context,
                      const Request& request, Reply* reply) {
     // The caller has given up, and may have gone on to something that this call would disturb.
     if (std::chrono::system_clock::now() > context.deadline()) return {grpc::DEADLINE_EXCEEDED, "no reply"};
+    const TimePoint began = std::chrono::steady_clock::now();
     Result<Reply> answer = state_.Call(call, request);
+    if (latencies_ != nullptr) latencies_->Observe(std::chrono::steady_clock::now() - began);
     if (!answer.ok()) return ToGrpc(answer.status());
     *reply = *std::move(answer);
     return grpc::Status::OK;
   }
 
   DurableState& state_;
+  Latencies* const latencies_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> NewService(DurableState& state) { return std::make_shared<Service>(state); }
+std::shared_ptr<grpc::Service> NewService(DurableState& state, Latencies* latencies) {
+  return std::make_shared<Service>(state, latencies);
+}
 
 }  // namespace croupier::master

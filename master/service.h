@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/daemon/metrics.h"
 #include "master/durable_state.h"
 
 namespace grpc {
@@ -12,6 +13,6 @@ class Service;
 namespace croupier::master {
 
 // `state` must outlive it. Shared only so that holders need no gRPC header.
-std::shared_ptr<grpc::Service> NewService(DurableState& state);
+std::shared_ptr<grpc::Service> NewService(DurableState& state, Latencies* latencies = nullptr);
 
 }  // namespace croupier::master

@@ -107,7 +107,8 @@ Result<v1::PlacementUpdate> Shuffle::MoveSlot(const v1::MoveSlotRequest& request
   return update;
 }
 
-Result<v1::CommitReply> Shuffle::Commit(const v1::Receipt& receipt) {
+Result<v1::CommitReply> Shuffle::Commit(const v1::CommitRequest& request) {
+  const v1::Receipt& receipt = request.receipt();
   std::optional<ReceiptId> id = ledger_.Find(receipt.map(), AttemptUid{receipt.attempt_uid()});
   if (!id) {
     id = ledger_.receipts();
@@ -115,6 +116,7 @@ Result<v1::CommitReply> Shuffle::Commit(const v1::Receipt& receipt) {
     *entry.mutable_receipt() = receipt;
     RETURN_IF_ERROR(AddEntry(entry).WithContext(name_));
     ReplaceLostChoice(receipt.map());
+    if (ledger_.Choice(receipt.map()) == id) skew_.Add(request);
   }
   v1::CommitReply reply;
   reply.set_chosen(ledger_.Choice(receipt.map()) == id);
@@ -165,6 +167,8 @@ void Shuffle::Describe(v1::ShuffleStatus* status) const {
   status->set_bytes(ledger_.chosen_bytes());
   status->set_generation(ledger_.generation());
   status->set_slots(placement_.version());
+  for (const WorkerId id : hosts_) status->add_workers(static_cast<std::uint64_t>(id));
+  skew_.Describe(status);
 }
 
 void Shuffle::AddSlots(std::span<const Slot> group) {

@@ -13,6 +13,7 @@
 #include "common/model/placement.h"
 #include "master/journal.h"
 #include "master/records.pb.h"
+#include "master/skew.h"
 #include "master/workers.h"
 
 namespace croupier::master {
@@ -34,7 +35,7 @@ class Shuffle {
 
   Status GetPlacement(std::uint32_t known_slots, v1::PlacementUpdate* update) const;
   Result<v1::PlacementUpdate> MoveSlot(const v1::MoveSlotRequest& request);
-  Result<v1::CommitReply> Commit(const v1::Receipt& receipt);
+  Result<v1::CommitReply> Commit(const v1::CommitRequest& request);
   Result<v1::LocateReply> Locate(const v1::LocateRequest& request);
   Status ReportLost(const v1::ReportLostRequest& request);
   void Describe(v1::ShuffleStatus* status) const;
@@ -59,6 +60,7 @@ class Shuffle {
   Journal& journal_;
   Placement placement_;
   Ledger ledger_;
+  Skew skew_;
   std::set<WorkerId> hosts_;      // Of all slots.
   std::set<MapIndex> to_review_;  // Maps with a loss since the last Locate.
 };

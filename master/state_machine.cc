@@ -117,13 +117,16 @@ Result<v1::PlacementUpdate> StateMachine::GetPlacement(const v1::GetPlacementReq
 
 Result<v1::PlacementUpdate> StateMachine::MoveSlot(const v1::MoveSlotRequest& request) {
   ASSIGN_OR_RETURN(Shuffle* const shuffle, UseShuffle(request.key()));
-  return shuffle->MoveSlot(request);
+  const std::uint32_t before = shuffle->placement().version();
+  auto update = shuffle->MoveSlot(request);
+  moves_ += shuffle->placement().version() > before ? 1 : 0;
+  return update;
 }
 
 Result<v1::CommitReply> StateMachine::Commit(const v1::CommitRequest& request) {
   ASSIGN_OR_RETURN(Shuffle* const shuffle, UseShuffle(request.key()));
   if (!request.has_receipt()) return Status(Code::kInvalid, "a commit needs a receipt");
-  return shuffle->Commit(request.receipt());
+  return shuffle->Commit(request);
 }
 
 Result<v1::LocateReply> StateMachine::Locate(const v1::LocateRequest& request) {
@@ -133,7 +136,9 @@ Result<v1::LocateReply> StateMachine::Locate(const v1::LocateRequest& request) {
 
 Result<v1::ReportLostReply> StateMachine::ReportLost(const v1::ReportLostRequest& request) {
   ASSIGN_OR_RETURN(Shuffle* const shuffle, UseShuffle(request.key()));
+  const std::uint64_t before = shuffle->ledger().entries();
   RETURN_IF_ERROR(shuffle->ReportLost(request));
+  lost_attempts_ += shuffle->ledger().entries() - before;
   return v1::ReportLostReply();
 }
 
@@ -153,6 +158,7 @@ Result<v1::HeartbeatReply> StateMachine::Heartbeat(const v1::HeartbeatRequest& r
     if (!shuffles_.contains(key)) ToProto(key, keys_.WasIssued(key) ? reply.add_ended() : reply.add_unknown());
   }
   RETURN_IF_ERROR(workers_.Hear(request, reply.unknown_size()));
+  reply.set_draining(workers_.IsDraining(WorkerId{request.worker().id()}));
   return reply;
 }
 
@@ -170,6 +176,11 @@ Result<v1::ClusterStatus> StateMachine::GetStatus(const v1::GetStatusRequest& /*
   return status;
 }
 
+Result<v1::DrainReply> StateMachine::Drain(const v1::DrainRequest& request) {
+  RETURN_IF_ERROR(workers_.Drain(WorkerId{request.worker()}, request.draining()));
+  return v1::DrainReply();
+}
+
 void StateMachine::Expire() {
   for (Application* application : applications_.Expired()) {
     journal_.Tell(fmt::format("deleted application {}: its lease ran out", Quoted(application->id)));
@@ -180,10 +191,24 @@ void StateMachine::Expire() {
 }
 
 Census StateMachine::TakeCensus() const {
-  Census census{.live_workers = workers_.size() - workers_.lost(),
-                .lost_workers = workers_.lost(),
+  constexpr std::size_t kLargestShown = 50;
+  Census census{.live_workers = workers_.Count(v1::LIVE),
+                .draining_workers = workers_.Count(v1::DRAINING),
+                .lost_workers = workers_.Count(v1::LOST),
                 .applications = applications_.by_id().size(),
-                .shuffles = shuffles_.size()};
+                .shuffles = shuffles_.size(),
+                .moves = moves_,
+                .lost_attempts = lost_attempts_,
+                .pushed_bytes = workers_.pushed_bytes(),
+                .fetched_bytes = workers_.fetched_bytes()};
+  auto& largest = census.largest_applications;
+  for (const auto& [id, application] : applications_.by_id()) {
+    std::uint64_t bytes = 0;
+    for (const auto& [number, key] : application.shuffles) bytes += shuffles_.at(key).ledger().chosen_bytes();
+    largest.emplace_back(bytes, id);
+  }
+  std::ranges::sort(largest, std::greater());
+  largest.resize(std::min(largest.size(), kLargestShown));
   for (const auto& [key, shuffle] : shuffles_) {
     census.slots += shuffle.placement().version();
     census.receipts += shuffle.ledger().receipts();

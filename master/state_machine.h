@@ -21,12 +21,19 @@ namespace croupier::master {
 
 struct Census {
   std::uint64_t live_workers = 0;
+  std::uint64_t draining_workers = 0;
   std::uint64_t lost_workers = 0;
   std::uint64_t applications = 0;
   std::uint64_t shuffles = 0;
   std::uint64_t slots = 0;
   std::uint64_t receipts = 0;
   std::uint64_t lost_maps = 0;
+  // These count from the machine's start.
+  std::uint64_t moves = 0;
+  std::uint64_t lost_attempts = 0;
+  std::uint64_t pushed_bytes = 0;
+  std::uint64_t fetched_bytes = 0;
+  std::vector<std::pair<std::uint64_t, std::string>> largest_applications;  // A bounded number, with their bytes.
 };
 
 class StateMachine {
@@ -52,6 +59,7 @@ class StateMachine {
   Result<v1::ReportLostReply> ReportLost(const v1::ReportLostRequest& request);
   Result<v1::HeartbeatReply> Heartbeat(const v1::HeartbeatRequest& request);
   Result<v1::ClusterStatus> GetStatus(const v1::GetStatusRequest& request);
+  Result<v1::DrainReply> Drain(const v1::DrainRequest& request);
 
   // Ends what has run out. Nothing expires anywhere else.
   void Expire();
@@ -81,6 +89,8 @@ class StateMachine {
   Workers workers_;
   Applications applications_;
   std::map<ShuffleKey, Shuffle> shuffles_;
+  std::uint64_t moves_ = 0;
+  std::uint64_t lost_attempts_ = 0;
 };
 
 }  // namespace croupier::master

@@ -63,6 +63,7 @@ void Workers::Restore(WorkerId id, const v1::WorkerRecord& record) {
   worker.report.set_http_address(record.http_address());
   worker.report.set_zone(record.zone());
   worker.lost = record.lost();
+  worker.draining = record.draining();
   worker.last_heard = clock_.Now();
 }
 
@@ -75,6 +76,11 @@ Status Workers::Hear(const v1::HeartbeatRequest& heartbeat, std::uint32_t unknow
   Worker& worker = workers_[WorkerId{report.id()}];
   TellChanges(worker, heartbeat, unknown_shuffles);
   const bool changed = worker.lost || !SameWhereabouts(worker.report, report);
+  if (worker.heard) {
+    const auto growth = [](std::uint64_t before, std::uint64_t now) { return now >= before ? now - before : now; };
+    pushed_bytes_ += growth(worker.report.pushed_bytes(), report.pushed_bytes());
+    fetched_bytes_ += growth(worker.report.fetched_bytes(), report.fetched_bytes());
+  }
   worker.report = report;
   worker.last_heard = clock_.Now();
   worker.heard = true;
@@ -85,6 +91,15 @@ Status Workers::Hear(const v1::HeartbeatRequest& heartbeat, std::uint32_t unknow
     Save(worker);
     Displace(report);
   }
+  return {};
+}
+
+Status Workers::Drain(WorkerId id, bool draining) {
+  if (!Knows(id)) return {Code::kNotFound, fmt::format("there is no worker {}; see `croupier status`", ToString(id))};
+  Worker& worker = workers_.at(id);
+  if (std::exchange(worker.draining, draining) == draining) return {};
+  Save(worker);
+  journal_.Tell(Name(worker.report) + (draining ? " is draining" : " is no longer draining"));
   return {};
 }
 
@@ -116,7 +131,7 @@ Result<std::vector<Candidate>> Workers::Candidates(std::uint32_t replicas) const
   std::size_t stopping = 0;
   std::size_t full = 0;
   for (const auto& [id, worker] : workers_) {
-    if (worker.lost) continue;
+    if (worker.lost || worker.draining) continue;
     if (!worker.heard) {
       ++unheard;
     } else if (worker.stopping) {
@@ -145,10 +160,11 @@ Result<std::vector<Candidate>> Workers::Candidates(std::uint32_t replicas) const
                               "replicas",
                               replicas, workers_.size()));
   }
-  return Status(Code::kUnavailable,
-                fmt::format("too few workers take writes: {} of the {} needed ({} lost, {} silent, {} stopping, {} "
-                            "without a writable disk); see `croupier status`",
-                            candidates.size(), replicas, lost(), unheard, stopping, full));
+  return Status(
+      Code::kUnavailable,
+      fmt::format("too few workers take writes: {} of the {} needed ({} lost, {} draining, {} silent, {} stopping, {} "
+                  "without a writable disk); see `croupier status`",
+                  candidates.size(), replicas, Count(v1::LOST), Count(v1::DRAINING), unheard, stopping, full));
 }
 
 void Workers::AddSlot(const Slot& slot) {
@@ -163,7 +179,7 @@ void Workers::Locate(WorkerId id, v1::WorkerLocation* location) const {
   const Worker& worker = workers_.at(id);
   location->set_id(worker.report.id());
   location->set_data_address(worker.report.data_address());
-  location->set_state(worker.lost ? v1::LOST : v1::LIVE);
+  location->set_state(worker.state());
   location->set_silent_ms(Milliseconds(clock_.Now() - worker.last_heard));
 }
 
@@ -171,14 +187,15 @@ void Workers::Describe(v1::ClusterStatus* status) const {
   for (const auto& [id, worker] : workers_) {
     v1::WorkerStatus* described = status->add_workers();
     *described->mutable_report() = worker.report;
-    described->set_state(worker.lost ? v1::LOST : v1::LIVE);
+    described->set_state(worker.state());
     described->set_silent_ms(Milliseconds(clock_.Now() - worker.last_heard));
+    described->set_draining(worker.draining);
     described->set_unknown_shuffles(worker.unknown_shuffles);
   }
 }
 
-std::size_t Workers::lost() const {
-  return std::ranges::count_if(workers_, [](const auto& entry) { return entry.second.lost; });
+std::size_t Workers::Count(v1::WorkerState state) const {
+  return std::ranges::count_if(workers_, [state](const auto& entry) { return entry.second.state() == state; });
 }
 
 // Otherwise a late heartbeat of a dead worker would make the one that replaced it lost.
@@ -236,6 +253,7 @@ void Workers::Save(const Worker& worker) {
   record.set_http_address(worker.report.http_address());
   record.set_zone(worker.report.zone());
   record.set_lost(worker.lost);
+  record.set_draining(worker.draining);
   journal_.Put(KeyOf(worker.report.id()), record);
 }
 

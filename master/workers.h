@@ -28,6 +28,9 @@ class Workers {
   // heartbeats get kUnavailable for as long as this one is heard there.
   Status Hear(const v1::HeartbeatRequest& heartbeat, std::uint32_t unknown_shuffles);
 
+  Status Drain(WorkerId id, bool draining);
+  bool IsDraining(WorkerId id) const { return workers_.at(id).draining; }
+
   // Marks the silent as lost, and forgets those that have long been lost and have no slot.
   void Expire();
 
@@ -42,7 +45,10 @@ class Workers {
   void Locate(WorkerId id, v1::WorkerLocation* location) const;
   void Describe(v1::ClusterStatus* status) const;
   std::size_t size() const { return workers_.size(); }
-  std::size_t lost() const;
+  std::size_t Count(v1::WorkerState state) const;
+  // What all workers have moved while this master has been hearing them.
+  std::uint64_t pushed_bytes() const { return pushed_bytes_; }
+  std::uint64_t fetched_bytes() const { return fetched_bytes_; }
 
  private:
   struct Worker {
@@ -51,8 +57,11 @@ class Workers {
     bool heard = false;  // Since this master started.
     bool lost = false;
     bool stopping = false;
+    bool draining = false;
     std::uint32_t unknown_shuffles = 0;
     std::uint64_t slots = 0;
+
+    v1::WorkerState state() const { return lost ? v1::LOST : draining ? v1::DRAINING : v1::LIVE; }
   };
 
   Status CheckNotDisplaced(const v1::WorkerReport& report) const;
@@ -66,6 +75,8 @@ class Workers {
   Journal& journal_;
   const TimePoint started_;
   std::map<WorkerId, Worker> workers_;
+  std::uint64_t pushed_bytes_ = 0;
+  std::uint64_t fetched_bytes_ = 0;
 };
 
 }  // namespace croupier::master

@@ -2,6 +2,6 @@ add_subdirectory(storage)
 add_subdirectory(data)
 
 croupier_executable(croupier-worker
-  SOURCES admin_service.cc heartbeat.cc main.cc options.cc worker.cc
+  SOURCES admin_service.cc heartbeat.cc main.cc monitor.cc options.cc worker.cc
   DEPS croupier_admin_grpc croupier_daemon croupier_data_server croupier_profiler croupier_rpc)
 install(TARGETS croupier-worker)

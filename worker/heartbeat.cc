@@ -28,8 +28,8 @@ Status Heartbeat::CheckCluster(MasterClient& master, FileSystem& fs, const std::
 }
 
 Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(MasterClient& master, Storage& storage, Reporter reporter,
-                                                    Lifecycle& lifecycle) {
-  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(master, storage, std::move(reporter)));
+                                                    DrainSwitch drain, Lifecycle& lifecycle) {
+  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(master, storage, std::move(reporter), std::move(drain)));
   while (true) {
     const Status outcome = heartbeat->Beat(lifecycle.stop_token());
     if (!outcome.ok() && outcome.code() != Code::kTimeout && outcome.code() != Code::kUnavailable) {
@@ -63,6 +63,7 @@ v1::HeartbeatRequest Heartbeat::Request() const {
 Status Heartbeat::Beat(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const auto reply, master_.Heartbeat(Request(), {.timeout = kCallTimeout, .stop = stop}));
   if (storage_.cluster() == ClusterId{}) RETURN_IF_ERROR(storage_.JoinCluster(ClusterId{reply.cluster()}));
+  drain_(reply.draining());
   interval_ = std::chrono::milliseconds(std::clamp<std::uint64_t>(reply.interval_ms(), 10, 10'000));
   for (const v1::ShuffleKey& key : reply.ended()) storage_.Delete(FromProto(key));
   if (const int before = std::exchange(unknown_, reply.unknown_size()); unknown_ > before) {

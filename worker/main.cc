@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
     const std::unique_ptr<FileSystem> fs = NewPosixFileSystem();
     ASSIGN_OR_RETURN(auto running, worker::Worker::Start(options, *fs, clock, lifecycle));
     if (Status announced = lifecycle.AnnounceReady(running->info()); !announced.ok()) lifecycle.RequestStop(announced);
-    lifecycle.WaitForStop();
+    lifecycle.Serve(running->Duties());
     return worker::Worker::Stop(std::move(running));
   });
 }

@@ -95,27 +95,29 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
   LogInfo("worker {} divides {}: {}", info_.id, FormatBytes(options_.memory), memory.ToString());
 
   data_ = DataServer::Start(std::move(data), *service_, clock, ServerOptions(options_));
-  ASSIGN_OR_RETURN(http_, HttpServer::Start(std::move(http), Routes(lifecycle)));
+  HttpRoutes routes{.pages = std::bind_front(&Monitor::Page, monitor()),
+                    .readiness = [&lifecycle] { return lifecycle.Readiness(); },
+                    .metrics = std::bind_front(&Monitor::FillMetrics, monitor())};
+  ASSIGN_OR_RETURN(http_, HttpServer::Start(std::move(http), std::move(routes)));
   ticker_ = std::jthread([this](const std::stop_token& stop) {
     ::pthread_setname_np(::pthread_self(), "ticker");
     while (SleepUnlessStopped(stop, kTickInterval)) {
       storage_->Maintain();
       data_->BreakStalled();
+      ticked_ = true;
     }
   });
   const auto report = [this] { return Report(); };
-  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report, lifecycle));
+  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report,
+                                                std::bind_front(&DataService::SetDraining, service_.get()), lifecycle));
   return {};
 }
 
 Status Worker::Stop(std::unique_ptr<Worker> worker) {
   Storage& storage = *worker->storage_;
-  const auto hung = [&storage] {
-    return std::ranges::count(storage.ReportDisks(), DiskState::kHung, &DiskReport::state) > 0;
-  };
   Status closed;
   {
-    const std::jthread watchdog(ExitIfStuck, hung);
+    const std::jthread watchdog(ExitIfStuck, [&worker] { return worker->HasHungDisk(); });
     worker->heartbeat_.reset();
     worker->ticker_ = {};
     worker->http_.reset();
@@ -150,34 +152,29 @@ v1::WorkerReport Worker::Report() const {
   return report;
 }
 
-HttpRoutes Worker::Routes(const Lifecycle& lifecycle) const {
-  HttpRoutes routes;
-  routes.readiness = [&lifecycle] { return lifecycle.Readiness(); };
-  routes.summary = [this] {
-    std::string text =
-        fmt::format("croupier-worker {}, {}\narena: {} of {}\n", CROUPIER_VERSION, info_.id,
-                    DescribeBytes({storage_->pool().used()}), DescribeBytes({storage_->pool().capacity()}));
-    for (const DiskReport& disk : storage_->ReportDisks()) {
-      text += fmt::format("{}: {} stored, {} free{}{}\n", Escaped(disk.path.native()), DescribeBytes({disk.stored}),
-                          DescribeBytes({disk.free}), disk.problem.empty() ? "" : "; ", Escaped(disk.problem));
-    }
-    return text;
-  };
-  routes.metrics = [this](prometheus::Registry& registry) {
-    const auto add = [&](auto kind, const std::string& name, const std::string& help, std::uint64_t value) {
-      kind(registry, "croupier_worker_" + name, help, static_cast<double>(value));
-    };
-    const Traffic& traffic = service_->traffic();
-    add(AddCounter, "pushed_bytes_total", "Bytes of frames accepted.", traffic.pushed_bytes);
-    add(AddCounter, "fetched_bytes_total", "Bytes of blocks served.", traffic.fetched_bytes);
-    add(AddCounter, "refusals_total", "Requests answered with an error.", traffic.refusals);
-    add(AddCounter, "stalled_connections_total", "Connections closed for stalling.", traffic.stalled_connections);
-    add(AddGauge, "arena_bytes", "Size of the arena.", storage_->pool().capacity());
-    add(AddGauge, "arena_used_bytes", "Part of the arena that holds frames.", storage_->pool().used());
-    add(AddGauge, "connections", "Open connections of the data port.", data_->connections());
-    add(AddGauge, "shuffles", "Shuffles held.", storage_->Held().size());
-  };
-  return routes;
+bool Worker::HasHungDisk() const {
+  return std::ranges::count(storage_->ReportDisks(), DiskState::kHung, &DiskReport::state) > 0;
+}
+
+// Threads that wait for a hung disk are no reason for a restart, which could not end them.
+Lifecycle::Duties Worker::Duties() {
+  return {.progressed = [this] { return ticked_.exchange(false) && (data_->Progressed() || HasHungDisk()); },
+          .status = [this] { return monitor().Summary(); },
+          .reload = std::bind_front(&Worker::Reload, this)};
+}
+
+Status Worker::Reload(const SettingsLoader& load) {
+  Options fresh;
+  Settings settings;
+  fresh.Declare(settings);
+  RETURN_IF_ERROR(load(settings));
+  // A profile that the settings started follows them. One that an operator started goes on as it began.
+  if (std::exchange(profiles_always_, fresh.profile_from_start)) (void)profiler_->Stop();
+  profiler_->Reconfigure(fresh.profiler);
+  if (const Status started = profiles_always_ ? profiler_->Start("") : Status(); !started.ok()) {
+    LogWarning("cannot start profiling: {}", started.message());
+  }
+  return {};
 }
 
 }  // namespace croupier::worker

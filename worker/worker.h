@@ -10,6 +10,7 @@
 #include "worker/data/server.h"
 #include "worker/data/service.h"
 #include "worker/heartbeat.h"
+#include "worker/monitor.h"
 #include "worker/options.h"
 
 namespace croupier::worker {
@@ -24,16 +25,20 @@ class Worker {
   static Status Stop(std::unique_ptr<Worker> worker);
 
   const ReadyInfo& info() const { return info_; }
+  Lifecycle::Duties Duties();
 
  private:
   explicit Worker(const Options& options) : options_(options) {}
 
   Status Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle);
   v1::WorkerReport Report() const;
-  HttpRoutes Routes(const Lifecycle& lifecycle) const;
+  Monitor monitor() const { return {*storage_, *service_, *data_, *profiler_, options_.memory}; }
+  bool HasHungDisk() const;
+  Status Reload(const SettingsLoader& load);
 
   const Options& options_;
   ReadyInfo info_;
+  bool profiles_always_ = options_.profile_from_start;
   // In the order of starting. They stop in reverse.
   std::unique_ptr<MasterClient> master_;
   std::unique_ptr<Storage> storage_;
@@ -43,6 +48,7 @@ class Worker {
   std::unique_ptr<RpcServer> rpc_;
   std::unique_ptr<DataServer> data_;
   std::unique_ptr<HttpServer> http_;
+  std::atomic<bool> ticked_ = true;
   std::jthread ticker_;
   std::unique_ptr<Heartbeat> heartbeat_;
 };

@@ -21,6 +21,13 @@ std::vector<Option> Connection::After(std::vector<Option> options) {
   return options;
 }
 
+std::vector<Option> Connection::IgnoredAfter(std::vector<Option> options) {
+  const std::size_t own = options.size();
+  options = After(std::move(options));
+  for (Option& option : std::span(options).subspan(own)) option = {option.name, option.value, "Ignored", option.set};
+  return options;
+}
+
 Client Connection::Open(const std::string& application) const {
   return Client({.application = application, .masters = ToString(masters), .timeout = timeout});
 }

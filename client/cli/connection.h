@@ -21,6 +21,8 @@ struct Connection {
 
   // A command's own options, and then those that set this object.
   std::vector<Option> After(std::vector<Option> options);
+  // For a command that needs no cluster, so that a script can give the same options to all.
+  std::vector<Option> IgnoredAfter(std::vector<Option> options);
 
   Client Open(const std::string& application) const;
   Result<std::unique_ptr<MasterClient>> OpenMaster() const;

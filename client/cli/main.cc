@@ -26,7 +26,8 @@ Result<int> Run(int argc, char** argv) {
   try {
     const std::array commands = {NewLocalCommand(),         NewCreateCommand(),        NewWriteCommand(),
                                  NewReadCommand(),          NewDeleteCommand(),        NewStatusCommand(),
-                                 NewBenchCommand(),         NewProfileStartCommand(),  NewProfileStopCommand(),
+                                 NewBenchCommand(),         NewDrainCommand(),         NewUndrainCommand(),
+                                 NewPlanCommand(),          NewProfileStartCommand(),  NewProfileStopCommand(),
                                  NewProfileRecordCommand(), NewProfileStatusCommand(), NewProfileListCommand(),
                                  NewProfileGetCommand(),    NewProfileDiffCommand(),   NewProfileRunCommand()};
     ASSIGN_OR_RETURN(Command* const command, ParseCommandLine(argc, argv, commands));

@@ -52,6 +52,20 @@ Setter TextSetter(std::string& target) {
   };
 }
 
+Setter SizeSetter(Bytes& target) {
+  return [&target](std::string_view text) -> Status {
+    ASSIGN_OR_RETURN(target, ParseBytes(text));
+    return target.count > 0 ? Status() : Status(Code::kInvalid, "it must be more than 0");
+  };
+}
+
+Setter WorkerSetter(std::optional<WorkerId>& target) {
+  return [&target](std::string_view text) -> Status {
+    ASSIGN_OR_RETURN(target, ParseWorkerId(text));
+    return {};
+  };
+}
+
 Setter TargetSetter(Target& target) {
   return [&target](std::string_view text) -> Status {
     const std::size_t slash = text.rfind('/');

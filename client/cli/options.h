@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "client/cli/command.h"
+#include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/ids.h"
 
@@ -36,6 +37,8 @@ Setter RangeSetter(std::optional<Range>& target, std::uint32_t limit);
 // Above zero.
 Setter DurationSetter(std::chrono::milliseconds& target);
 Setter TextSetter(std::string& target);
+Setter SizeSetter(Bytes& target);  // Above zero.
+Setter WorkerSetter(std::optional<WorkerId>& target);
 Setter TargetSetter(Target& target);
 
 // APP/SHUFFLE, and never APP alone.

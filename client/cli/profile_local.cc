@@ -18,20 +18,12 @@ namespace {
 using profiler::Metric;
 using profiler::Profile;
 
-// Every command takes the options of a connection, so that a script can give them to all.
-std::vector<Option> WithUnusedConnection(Connection& connection, std::vector<Option> options) {
-  const std::size_t own = options.size();
-  options = connection.After(std::move(options));
-  for (Option& option : std::span(options).subspan(own)) option = {option.name, option.value, "Ignored", option.set};
-  return options;
-}
-
 class DiffCommand final : public Command {
  public:
   Usage Describe() override {
     return {"profile diff", "Show what grew between two profiles",
-            WithUnusedConnection(unused_, report_.After({{"BEFORE", "", "A .pb.gz file", TextSetter(before_), true},
-                                                         {"AFTER", "", "Another", TextSetter(after_), true}})),
+            unused_.IgnoredAfter(report_.After({{"BEFORE", "", "A .pb.gz file", TextSetter(before_), true},
+                                                {"AFTER", "", "Another", TextSetter(after_), true}})),
             "It compares totals, so profile the same work, or for the same time. --output must end in .html."};
   }
 
@@ -99,10 +91,10 @@ class RunCommand final : public Command {
  public:
   Usage Describe() override {
     return {"profile run", "Profile any command, which follows --, and pass on its exit status",
-            WithUnusedConnection(
-                unused_, report_.After({{"--local-dir", "DIR", "Where the agent is extracted for the time of the run",
-                                         TextSetter(local_dir_), true},
-                                        ProfilerOptions(options_, "event=cpu,interval=10ms")})),
+            unused_.IgnoredAfter(
+                report_.After({{"--local-dir", "DIR", "Where the agent is extracted for the time of the run",
+                                TextSetter(local_dir_), true},
+                               ProfilerOptions(options_, "event=cpu,interval=10ms")})),
             "The report goes to standard error. For code without frame pointers, add the option cstack=dwarf.\n"
             "Example: croupier profile run --local-dir /var/tmp/profiler --output job.html -- java -jar job.jar",
             &command_};

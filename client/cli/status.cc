@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "client/cli/connection.h"
 #include "client/cli/options.h"
@@ -10,86 +10,16 @@
 #include "common/base/text.h"
 #include "common/config/units.h"
 #include "common/rpc/master_client.h"
+#include "common/status/json.h"
 
 namespace croupier::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string StateName(v1::WorkerState state) {
-  switch (state) {
-    case v1::LIVE:
-      return "live";
-    case v1::DRAINING:
-      return "draining";
-    case v1::LOST:
-      return "lost";
-    default:
-      return "unknown";
-  }
-}
-
-std::string StateName(v1::DiskStatus::State state) {
-  constexpr std::array kNames = {"healthy", "full", "failing", "hung"};
-  return static_cast<std::size_t>(state) < kNames.size() ? kNames[state] : "unknown";
-}
-
-double Seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
 
 // "42s", "59min" or "3h", rounded down.
 std::string DescribeTime(std::uint64_t milliseconds) {
   const std::uint64_t seconds = milliseconds / 1000;
   if (seconds < 120) return fmt::format("{}s", seconds);
   return seconds < 7200 ? fmt::format("{}min", seconds / 60) : fmt::format("{}h", seconds / 3600);
-}
-
-Json ToJson(const v1::WorkerStatus& worker) {
-  const v1::WorkerReport& report = worker.report();
-  Json disks = Json::array();
-  for (const v1::DiskStatus& disk : report.disks()) {
-    disks.push_back({{"path", disk.path()},
-                     {"state", StateName(disk.state())},
-                     {"stored_bytes", disk.stored_bytes()},
-                     {"free_bytes", disk.free_bytes()},
-                     {"problem", disk.problem()}});
-  }
-  return {{"id", ToString(WorkerId{report.id()})},
-          {"state", StateName(worker.state())},
-          {"zone", report.zone()},
-          {"rpc", report.rpc_address()},
-          {"data", report.data_address()},
-          {"http", report.http_address()},
-          {"silent_seconds", Seconds(worker.silent_ms())},
-          {"buffered_bytes", report.buffered_bytes()},
-          {"unknown_shuffles", worker.unknown_shuffles()},
-          {"disks", disks}};
-}
-
-Json ToJson(const v1::ApplicationStatus& application) {
-  Json shuffles = Json::array();
-  for (const v1::ShuffleStatus& shuffle : application.shuffles()) {
-    shuffles.push_back({{"id", shuffle.shuffle()},
-                        {"maps", shuffle.shape().maps()},
-                        {"partitions", shuffle.shape().partitions()},
-                        {"replicas", shuffle.shape().replicas()},
-                        {"committed_maps", shuffle.committed_maps()},
-                        {"lost_maps", shuffle.lost_maps()},
-                        {"bytes", shuffle.bytes()},
-                        {"generation", shuffle.generation()},
-                        {"slots", shuffle.slots()}});
-  }
-  return {
-      {"id", application.id()}, {"expires_in_seconds", Seconds(application.expires_in_ms())}, {"shuffles", shuffles}};
-}
-
-std::string FormatJson(const v1::ClusterStatus& cluster) {
-  Json workers = Json::array();
-  for (const auto& worker : cluster.workers()) workers.push_back(ToJson(worker));
-  Json applications = Json::array();
-  for (const auto& application : cluster.applications()) applications.push_back(ToJson(application));
-  const Json all = {
-      {"cluster", ToString(ClusterId{cluster.cluster()})}, {"workers", workers}, {"applications", applications}};
-  return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 std::string FormatWorkers(const v1::ClusterStatus& cluster) {
@@ -120,35 +50,91 @@ std::string FormatWorkers(const v1::ClusterStatus& cluster) {
 
 std::string FormatApplications(const v1::ClusterStatus& cluster) {
   if (cluster.applications().empty()) return "No applications.\n";
-  Table rows = {{"SHUFFLE", "EXPIRES IN", "COMMITTED", "LOST", "PARTITIONS", "REPLICAS", "SIZE"}};
+  Table rows = {{"SHUFFLE", "EXPIRES IN", "COMMITTED", "LOST", "PARTITIONS", "REPLICAS", "SIZE", "SKEW"}};
   for (const v1::ApplicationStatus& application : cluster.applications()) {
     const std::string id = Escaped(application.id());
     const std::string expiry = DescribeTime(application.expires_in_ms());
     if (application.shuffles().empty()) rows.push_back({id, expiry});
     for (const v1::ShuffleStatus& shuffle : application.shuffles()) {
-      rows.push_back({fmt::format("{}/{}", id, shuffle.shuffle()), expiry,
-                      fmt::format("{}/{}", shuffle.committed_maps(), shuffle.shape().maps()),
-                      std::to_string(shuffle.lost_maps()), std::to_string(shuffle.shape().partitions()),
-                      std::to_string(shuffle.shape().replicas()), DescribeBytes({shuffle.bytes()})});
+      rows.push_back(
+          {fmt::format("{}/{}", id, shuffle.shuffle()), expiry,
+           fmt::format("{}/{}", shuffle.committed_maps(), shuffle.shape().maps()), std::to_string(shuffle.lost_maps()),
+           std::to_string(shuffle.shape().partitions()), std::to_string(shuffle.shape().replicas()),
+           DescribeBytes({shuffle.bytes()}),
+           shuffle.skew() < 2 ? "-" : fmt::format("{:.0f}x at {}", shuffle.skew(), shuffle.largest_partition())});
     }
   }
   return FormatTable(rows);
 }
 
+std::string FormatDisks(const v1::WorkerReport& worker) {
+  Table rows = {{"DISK", "STATE", "STORED", "FREE"}};
+  for (const v1::DiskStatus& disk : worker.disks()) {
+    rows.push_back({Escaped(disk.path()), StateName(disk.state()), DescribeBytes({disk.stored_bytes()}),
+                    DescribeBytes({disk.free_bytes()})});
+  }
+  return FormatTable(rows) + fmt::format("Since its start: {} pushed, {} fetched\n",
+                                         DescribeBytes({worker.pushed_bytes()}),
+                                         DescribeBytes({worker.fetched_bytes()}));
+}
+
+template <typename Items, typename Predicate>
+void KeepIf(Items& items, const Predicate& wanted) {
+  items.erase(std::remove_if(items.begin(), items.end(), std::not_fn(wanted)), items.end());
+}
+
 class StatusCommand final : public Command {
  public:
   Usage Describe() override {
-    return {"status", "Show the workers, the applications and their shuffles", connection_.After({JsonOption(json_)}),
-            "A worker's figures are those of its last heartbeat."};
+    return {"status", "Show the workers, the applications and their shuffles",
+            connection_.After({{"APP[/SHUFFLE]", "", "Only this, and the workers that hold it", TargetSetter(target_)},
+                               {"--worker", "ID", "Only this worker, with its disks and the shuffles that it holds",
+                                WorkerSetter(worker_)},
+                               JsonOption(json_)}),
+            "A worker's figures are those of its last heartbeat. SKEW is the largest partition's size over the mean."};
   }
 
   Status Run() override {
     ASSIGN_OR_RETURN(const auto master, connection_.OpenMaster());
-    ASSIGN_OR_RETURN(const v1::ClusterStatus cluster, master->GetStatus({}, {.timeout = connection_.timeout}));
-    return Print(json_ ? FormatJson(cluster) : FormatWorkers(cluster) + "\n" + FormatApplications(cluster));
+    ASSIGN_OR_RETURN(v1::ClusterStatus cluster, master->GetStatus({}, {.timeout = connection_.timeout}));
+    if (!target_.application.empty()) RETURN_IF_ERROR(NarrowToTarget(cluster));
+    if (worker_) RETURN_IF_ERROR(NarrowToWorker(cluster, static_cast<std::uint64_t>(*worker_)));
+    if (json_) return Print(Dump(ToJson(cluster)));
+    return Print(FormatWorkers(cluster) + "\n" + (worker_ ? FormatDisks(cluster.workers(0).report()) + "\n" : "") +
+                 FormatApplications(cluster));
   }
 
  private:
+  Status NarrowToTarget(v1::ClusterStatus& cluster) const {
+    KeepIf(*cluster.mutable_applications(), [&](const auto& one) { return one.id() == target_.application; });
+    if (cluster.applications().empty())
+      return {Code::kNotFound, "there is no application " + Quoted(target_.application)};
+    auto& shuffles = *cluster.mutable_applications(0)->mutable_shuffles();
+    KeepIf(shuffles, [&](const auto& one) { return target_.whole_application || one.shuffle() == target_.shuffle; });
+    if (shuffles.empty() && !target_.whole_application) {
+      return {Code::kNotFound, fmt::format("there is no shuffle {}/{}", target_.application, target_.shuffle)};
+    }
+    KeepIf(*cluster.mutable_workers(), [&](const auto& worker) {
+      return std::ranges::any_of(
+          shuffles, [&](const auto& one) { return std::ranges::count(one.workers(), worker.report().id()) > 0; });
+    });
+    return {};
+  }
+
+  static Status NarrowToWorker(v1::ClusterStatus& cluster, std::uint64_t id) {
+    KeepIf(*cluster.mutable_workers(), [&](const auto& one) { return one.report().id() == id; });
+    if (cluster.workers().empty())
+      return {Code::kNotFound, "there is no worker " + ToString(WorkerId{id}) + " to show"};
+    for (v1::ApplicationStatus& application : *cluster.mutable_applications()) {
+      KeepIf(*application.mutable_shuffles(),
+             [&](const auto& one) { return std::ranges::count(one.workers(), id) > 0; });
+    }
+    KeepIf(*cluster.mutable_applications(), [](const auto& one) { return !one.shuffles().empty(); });
+    return {};
+  }
+
+  Target target_;
+  std::optional<WorkerId> worker_;
   // Whoever asks wants to hear soon that the master is away.
   Connection connection_{.timeout = std::chrono::seconds(5)};
   bool json_ = false;

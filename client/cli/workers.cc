@@ -3,17 +3,14 @@
 #include <atomic>
 #include <thread>
 
+#include "client/cli/options.h"
 #include "client/cli/output.h"
 #include "common/rpc/master_client.h"
 
 namespace croupier::cli {
 
 std::vector<Option> WorkerChoice::After(std::vector<Option> options) {
-  options.push_back({"--worker", "ID", "One worker, as `croupier status` names it (default: all)",
-                     [this](std::string_view text) -> Status {
-                       ASSIGN_OR_RETURN(only, ParseWorkerId(text));
-                       return {};
-                     }});
+  options.push_back({"--worker", "ID", "One worker, as `croupier status` names it (default: all)", WorkerSetter(only)});
   return connection.After(std::move(options));
 }
 

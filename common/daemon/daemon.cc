@@ -33,8 +33,8 @@ RoleTraits TraitsOf(Role role) {
   return {"worker", "croupier-worker", "Stores what map tasks push, and serves it by partition.", 9094, 9096};
 }
 
-// Turns SIGTERM and SIGINT into stop requests. They stay blocked afterwards, so a late one cannot change the exit
-// status. A second signal forces nothing: a terminal and a supervisor often send one each.
+// Turns SIGTERM and SIGINT into stop requests, and SIGHUP into a reload. They stay blocked afterwards, so a late one
+// cannot change the exit status. A second signal forces nothing: a terminal and a supervisor often send one each.
 class SignalWatcher {
  public:
   explicit SignalWatcher(Lifecycle& lifecycle) {
@@ -42,10 +42,15 @@ class SignalWatcher {
     ::sigemptyset(&signals);
     ::sigaddset(&signals, SIGTERM);
     ::sigaddset(&signals, SIGINT);
+    ::sigaddset(&signals, SIGHUP);
     CROUPIER_CHECK(::pthread_sigmask(SIG_BLOCK, &signals, nullptr) == 0);
     thread_ = std::jthread([signals, &lifecycle](const std::stop_token& done) {
       int number = 0;
       while (::sigwait(&signals, &number) == 0 && !done.stop_requested()) {
+        if (number == SIGHUP) {
+          lifecycle.RequestReload();
+          continue;
+        }
         LogInfo("stopping on {}", number == SIGTERM ? "SIGTERM" : "SIGINT");
         lifecycle.RequestStop();
       }
@@ -96,8 +101,8 @@ Status Print(const std::string& text) {
   return Status::FromErrno(errno, "cannot write to standard output");
 }
 
-Status Serve(const DaemonFlags& flags, const std::function<Status(Lifecycle&)>& serve) {
-  Lifecycle lifecycle(flags.ready_file);
+Status Serve(const DaemonFlags& flags, const SettingsLoader& loader, const std::function<Status(Lifecycle&)>& serve) {
+  Lifecycle lifecycle(flags.ready_file, loader);
   const SignalWatcher watcher(lifecycle);
   Status status = serve(lifecycle);
   if (status.code() == Code::kCancelled && lifecycle.stopping()) status = {};
@@ -105,17 +110,21 @@ Status Serve(const DaemonFlags& flags, const std::function<Status(Lifecycle&)>& 
   return status.ok() ? lifecycle.outcome() : status;
 }
 
-Status Run(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve) {
-  const RoleTraits traits = TraitsOf(role);
+void AddCommonSettings(Role role, Settings& settings, LogLevel& level) {
   const RoleTraits other = TraitsOf(role == Role::kMaster ? Role::kWorker : Role::kMaster);
   settings.AddForeignSection(other.section, other.program);
-  LogLevel level = LogLevel::kInfo;
   settings.Add("log.level", &level,
                ChoiceType<LogLevel>({{"debug", LogLevel::kDebug},
                                      {"info", LogLevel::kInfo},
                                      {"warning", LogLevel::kWarning},
                                      {"error", LogLevel::kError}}),
                "The least severe messages that go to standard error.");
+}
+
+Status Run(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve) {
+  const RoleTraits traits = TraitsOf(role);
+  LogLevel level = LogLevel::kInfo;
+  AddCommonSettings(role, settings, level);
 
   ASSIGN_OR_RETURN(const DaemonFlags flags,
                    ParseDaemonFlags(argc, argv, traits.program, traits.summary, "Settings:\n" + settings.Describe()));
@@ -127,7 +136,15 @@ Status Run(Role role, int argc, char** argv, Settings& settings, const std::func
 
   SetLogLevel(level);
   PrepareProcess();
-  RETURN_IF_ERROR(Serve(flags, serve));
+  const auto reload = [&](Settings& fresh) -> Status {
+    level = LogLevel::kInfo;
+    AddCommonSettings(role, fresh, level);
+    ASSIGN_OR_RETURN(const auto changed, ReadAssignments(flags.config, flags.overrides));
+    RETURN_IF_ERROR(fresh.Apply(changed));
+    SetLogLevel(level);
+    return {};
+  };
+  RETURN_IF_ERROR(Serve(flags, reload, serve));
   LogInfo("stopped");
   return {};
 }
@@ -155,7 +172,9 @@ void Endpoints::Declare(Role role, Settings& settings) {
 
 int RunDaemon(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve) {
   const Status status = Run(role, argc, argv, settings, serve);
-  if (!status.ok()) std::fprintf(stderr, "%s: %s\n", TraitsOf(role).program, Escaped(status.message()).c_str());
+  if (!status.ok())
+    std::fprintf(stderr, "%s%s: %s\n", LogsToJournal() ? "<3>" : "", TraitsOf(role).program,
+                 Escaped(status.message()).c_str());
   return ExitStatus(status.code());
 }
 

@@ -7,7 +7,7 @@
 //     return RunDaemon(Role::kMaster, argc, argv, settings, [&](Lifecycle& lifecycle) -> Status {
 //       ASSIGN_OR_RETURN(auto master, Master::Start(options));
 //       RETURN_IF_ERROR(lifecycle.AnnounceReady(master->info()));
-//       lifecycle.WaitForStop();
+//       lifecycle.Serve(duties);
 //       return master->Stop();
 //     });
 //   }

@@ -1,14 +1,14 @@
 #include "common/daemon/http_server.h"
 
-#include <prometheus/counter.h>
-#include <prometheus/gauge.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -39,7 +39,6 @@ struct Page {
 };
 
 Page Route(const HttpRoutes& routes, std::string_view path) {
-  if (path == "/") return {.body = routes.summary ? routes.summary() : "Croupier " CROUPIER_VERSION "\n"};
   if (path == "/healthz") return {.body = "ok\n"};
   if (path == "/readyz") {
     const Status readiness = routes.readiness ? routes.readiness() : Status();
@@ -47,26 +46,31 @@ Page Route(const HttpRoutes& routes, std::string_view path) {
   }
   if (path == "/metrics") {
     prometheus::Registry registry;
-    prometheus::BuildGauge()
-        .Name("croupier_build_info")
-        .Help("Always 1; the label is the version.")
-        .Register(registry)
-        .Add({{"version", CROUPIER_VERSION}})
-        .Set(1);
+    AddGauge(registry, "croupier_build_info", "Always 1; the label is the version.", 1,
+             {{"version", CROUPIER_VERSION}});
+    AddProcessMetrics(registry);
     if (routes.metrics) routes.metrics(registry);
     return {.body = prometheus::TextSerializer().Serialize(registry.Collect()),
             .type = "text/plain; version=0.0.4; charset=utf-8"};
   }
+  Result<HttpPage> page = routes.pages ? routes.pages(std::string(path)) : Status(Code::kNotFound, "");
+  if (page.ok()) return {.body = std::move(page->body), .type = page->type};
+  if (page.status().code() != Code::kNotFound)
+    return {http::status::service_unavailable, page.status().message() + "\n"};
   return {http::status::not_found, "no such page; there are /, /metrics, /healthz and /readyz\n"};
+}
+
+std::string_view PathOf(const http::request<http::empty_body>& request) {
+  const std::string_view target(request.target().data(), request.target().size());
+  return target.substr(0, target.find('?'));
 }
 
 Page Answer(const HttpRoutes& routes, const http::request<http::empty_body>& request) {
   if (request.method() != http::verb::get && request.method() != http::verb::head) {
     return {http::status::method_not_allowed, "only GET and HEAD are served\n"};
   }
-  const std::string_view target(request.target().data(), request.target().size());
   try {
-    return Route(routes, target.substr(0, target.find('?')));
+    return Route(routes, PathOf(request));
   } catch (const std::exception& error) {  // prometheus-cpp throws at a bad name.
     return {http::status::internal_server_error, std::string(error.what()) + "\n"};
   }
@@ -88,8 +92,8 @@ std::string Serialize(Page page, bool with_body) {
 // Serves one request. Owned by its pending read or write.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Tcp::socket socket, const HttpRoutes& routes)
-      : routes_(routes), socket_(std::move(socket)), timer_(socket_.get_executor(), kConnectionLifetime) {}
+  Connection(Tcp::socket socket, const HttpRoutes& routes, asio::thread_pool& slow)
+      : routes_(routes), slow_(slow), socket_(std::move(socket)), timer_(socket_.get_executor(), kConnectionLifetime) {}
 
   void Start() {
     timer_.async_wait([weak = weak_from_this()](const error_code&) {
@@ -108,8 +112,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   void Reply(const error_code& read_error) {
     if (read_error == http::error::end_of_stream || !socket_.is_open()) return;
-    output_ = read_error ? Serialize({http::status::bad_request, read_error.message() + "\n"}, true)
-                         : Serialize(Answer(routes_, parser_.get()), parser_.get().method() != http::verb::head);
+    if (read_error) return Send(Serialize({http::status::bad_request, read_error.message() + "\n"}, true));
+    const std::string_view path = PathOf(parser_.get());
+    if (path == "/healthz" || path == "/readyz" || path == "/metrics") return Send(Render());
+    asio::post(slow_, [self = shared_from_this()]() mutable {
+      std::string output = self->Render();
+      const auto home = self->timer_.get_executor();
+      asio::post(home, [self = std::move(self), output = std::move(output)] { self->Send(output); });
+    });
+  }
+
+  std::string Render() const {
+    return Serialize(Answer(routes_, parser_.get()), parser_.get().method() != http::verb::head);
+  }
+
+  void Send(std::string output) {
+    output_ = std::move(output);
     asio::async_write(socket_, asio::buffer(output_), [self = shared_from_this()](error_code error, std::size_t) {
       if (!error) self->socket_.shutdown(Tcp::socket::shutdown_send, error);
       if (!error) self->Drain();
@@ -124,6 +142,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   const HttpRoutes& routes_;
+  asio::thread_pool& slow_;
   Tcp::socket socket_;
   asio::steady_timer timer_;
   boost::beast::flat_buffer input_;
@@ -163,13 +182,14 @@ class BeastServer final : public HttpServer {
       connections_.front().lock()->Close();
       connections_.pop_front();
     }
-    const auto connection = std::make_shared<Connection>(std::move(socket), routes_);
+    const auto connection = std::make_shared<Connection>(std::move(socket), routes_, slow_);
     connections_.push_back(connection);
     connection->Start();
   }
 
   const HttpRoutes routes_;
   asio::io_context context_{1};
+  asio::thread_pool slow_{1};
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer pause_{context_};
   std::deque<std::weak_ptr<Connection>> connections_;
@@ -177,14 +197,6 @@ class BeastServer final : public HttpServer {
 };
 
 }  // namespace
-
-void AddGauge(prometheus::Registry& registry, const std::string& name, const std::string& help, double value) {
-  prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({}).Set(value);
-}
-
-void AddCounter(prometheus::Registry& registry, const std::string& name, const std::string& help, double value) {
-  prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add({}).Increment(value);
-}
 
 Result<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener, HttpRoutes routes) {
   try {

@@ -1,4 +1,4 @@
-// A daemon's HTTP port: /, /metrics, /healthz and /readyz.
+// A daemon's HTTP port: /, /metrics, /healthz, /readyz, and the daemon's own pages.
 //
 // Runs on one thread of its own, with limits on connections, on a request's size and on its time. Destroying the
 // server closes every connection; no callback runs after that.
@@ -6,21 +6,26 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "common/base/status.h"
+#include "common/daemon/metrics.h"
 #include "common/net/listener.h"
-
-namespace prometheus {
-class Registry;
-}
 
 namespace croupier {
 
-// The callbacks run on the server's thread, one at a time, and must not wait for I/O. Each may be left empty.
+struct HttpPage {
+  static constexpr const char* kHtml = "text/html; charset=utf-8";
+
+  std::string body;
+  const char* type = "text/plain; charset=utf-8";
+};
+
+// The callbacks run one at a time, and only `pages` may wait for I/O. Each may be left empty.
 struct HttpRoutes {
-  // Plain text for /: what this daemon is, and how it is doing.
-  std::function<std::string()> summary;
+  // Every other path, / included, on a thread of its own. kNotFound gives 404, and any other failure 503.
+  std::function<Result<HttpPage>(const std::string& path)> pages;
 
   // /readyz answers 200, or 503 with the failure's message.
   std::function<Status()> readiness;
@@ -28,10 +33,6 @@ struct HttpRoutes {
   // Fills a fresh registry at each request for /metrics, so a series ends with the thing that it describes.
   std::function<void(prometheus::Registry&)> metrics;
 };
-
-// For HttpRoutes::metrics: adds one series without labels. A counter's name ends in _total.
-void AddGauge(prometheus::Registry& registry, const std::string& name, const std::string& help, double value);
-void AddCounter(prometheus::Registry& registry, const std::string& name, const std::string& help, double value);
 
 class HttpServer {
  public:

@@ -1,6 +1,7 @@
 #include "common/daemon/lifecycle.h"
 
 #include <fmt/core.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -38,6 +39,7 @@ Status Lifecycle::AnnounceReady(const ReadyInfo& info) {
     RETURN_IF_ERROR(WriteWhole(ready_file_, json.dump() + "\n"));
   }
   phase_ = Phase::kServing;
+  ::sd_notify(0, "READY=1");
   LogInfo("{} is ready: rpc {}, http {}{}", info.id, info.rpc.ToString(), info.http.ToString(),
           info.data ? ", data " + info.data->ToString() : "");
   return {};
@@ -48,9 +50,34 @@ void Lifecycle::RequestStop(Status reason) {
     const std::lock_guard lock(mutex_);
     if (outcome_.ok()) outcome_ = std::move(reason);
     if (phase_ == Phase::kServing && !ready_file_.empty()) ::unlink(ready_file_.c_str());
-    phase_ = Phase::kStopping;
+    if (std::exchange(phase_, Phase::kStopping) != Phase::kStopping) ::sd_notify(0, "STOPPING=1\nSTATUS=stopping");
   }
   stop_.request_stop();  // Outside the lock, as it runs callbacks.
+}
+
+void Lifecycle::RequestReload() {
+  const std::lock_guard lock(mutex_);
+  reload_ = true;
+  stopped_.notify_all();
+}
+
+void Lifecycle::Serve(const Duties& duties) {
+  std::uint64_t limit = 0;
+  const bool watched = ::sd_watchdog_enabled(0, &limit) > 0;
+  const Duration pause = watched ? std::min<Duration>(std::chrono::microseconds(limit / 4), std::chrono::seconds(2))
+                                 : std::chrono::seconds(2);
+  while (!stopping()) {
+    ::sd_notifyf(0, "%sSTATUS=%s", watched && duties.progressed() ? "WATCHDOG=1\n" : "",
+                 Escaped(duties.status()).c_str());
+    std::unique_lock lock(mutex_);
+    if (!stopped_.wait_for(lock, stop_token(), pause, [this] { return std::exchange(reload_, false); })) continue;
+    lock.unlock();
+    if (const Status reloaded = duties.reload(loader_); reloaded.ok()) {
+      LogInfo("reloaded the settings that can change without a restart");
+    } else {
+      LogError("keeping the old settings: {}", reloaded.message());
+    }
+  }
 }
 
 void Lifecycle::WaitForStop() {

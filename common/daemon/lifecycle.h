@@ -1,8 +1,9 @@
-// Where a daemon stands between its start and its stop. Thread-safe.
+// Where a daemon stands between its start and its stop. It keeps systemd informed, if that started it. Thread-safe.
 #pragma once
 
 #include <condition_variable>
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -22,10 +23,23 @@ struct ReadyInfo {
   std::optional<HostPort> data;
 };
 
+class Settings;
+
+// Fills a fresh Settings as the daemon's start did.
+using SettingsLoader = std::function<Status(Settings&)>;
+
 class Lifecycle {
  public:
+  // What a serving daemon does on its main thread.
+  struct Duties {
+    std::function<bool()> progressed;  // Whether all its loops have turned since the last call.
+    std::function<std::string()> status;
+    std::function<Status(const SettingsLoader&)> reload;
+  };
+
   // `ready_file` may be empty.
-  explicit Lifecycle(std::filesystem::path ready_file = {}) : ready_file_(std::move(ready_file)) {}
+  explicit Lifecycle(std::filesystem::path ready_file = {}, SettingsLoader loader = {})
+      : ready_file_(std::move(ready_file)), loader_(std::move(loader)) {}
 
   // Says that the daemon serves: logs it, and writes the ready file whole. Does nothing after a stop was requested.
   Status AnnounceReady(const ReadyInfo& info);
@@ -33,6 +47,10 @@ class Lifecycle {
   // Removes the ready file and ends the waits below. The first failure given here becomes the daemon's outcome.
   void RequestStop(Status reason = {});
 
+  void RequestReload();
+
+  // Returns when a stop is requested.
+  void Serve(const Duties& duties);
   void WaitForStop();
 
   // A pause that a stop cuts short, for retries during start-up. Returns whether a stop was requested.
@@ -51,11 +69,13 @@ class Lifecycle {
   enum class Phase : std::uint8_t { kStarting, kServing, kStopping };
 
   const std::filesystem::path ready_file_;
+  const SettingsLoader loader_;
   std::stop_source stop_;
   mutable std::mutex mutex_;
   std::condition_variable_any stopped_;
   Phase phase_ = Phase::kStarting;
   Status outcome_;
+  bool reload_ = false;
 };
 
 }  // namespace croupier

@@ -16,6 +16,9 @@ enum class LogLevel : std::uint8_t { kDebug, kInfo, kWarning, kError };
 // Drops what is below `level`, which starts as kInfo.
 void SetLogLevel(LogLevel level);
 
+// Whether standard error is journald's. Lines then have its levels, and no time.
+bool LogsToJournal();
+
 void LogFormatted(LogLevel level, fmt::string_view format, fmt::format_args arguments);
 
 template <typename... Args>

@@ -197,6 +197,10 @@ Result<v1::HeartbeatReply> MasterClient::Heartbeat(const v1::HeartbeatRequest& r
   return channels_->Call(&Stub::Heartbeat, request, options);
 }
 
+Result<v1::DrainReply> MasterClient::Drain(const v1::DrainRequest& request, const CallOptions& options) {
+  return channels_->Call(&Stub::Drain, request, options);
+}
+
 Result<v1::ClusterStatus> MasterClient::GetStatus(const v1::GetStatusRequest& request, const CallOptions& options) {
   return channels_->Call(&Stub::GetStatus, request, options);
 }

@@ -45,6 +45,7 @@ class MasterClient {
   Result<v1::ReportLostReply> ReportLost(const v1::ReportLostRequest& request, const CallOptions& options);
   Result<v1::HeartbeatReply> Heartbeat(const v1::HeartbeatRequest& request, const CallOptions& options);
   Result<v1::ClusterStatus> GetStatus(const v1::GetStatusRequest& request, const CallOptions& options);
+  Result<v1::DrainReply> Drain(const v1::DrainRequest& request, const CallOptions& options);
 
  private:
   class Channels;

@@ -111,9 +111,12 @@ class Cluster:
         shape = ["--bytes", f"{size}B", "--maps", maps, "--partitions", partitions]
         result: dict[str, float] = run_json(*self.command("bench", *shape, "--codec", "none", "--json", *extra))
         result["cpu_seconds"] = self.cpu_seconds() - before
+        self.await_deletion()
+        return result
+
+    def await_deletion(self) -> None:
         wait_until(lambda: not any(worker.segments() for worker in self.workers), "the deletion")
         time.sleep(0.3)
-        return result
 
 
 @contextmanager

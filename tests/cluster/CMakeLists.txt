@@ -1,9 +1,16 @@
 croupier_test(cluster_test
   SOURCES api_test.cc bounds_test.cc cli_test.cc disks_test.cc exactness_test.cc fixture.cc loss_test.cc ports_test.cc
-          profile_test.cc programs_test.cc recovery_test.cc replicas_test.cc
+          profile_test.cc programs_test.cc recovery_test.cc replicas_test.cc service_test.cc
   DEPS croupier_commands croupier_test_support)
 target_compile_definitions(cluster_test PRIVATE
   CROUPIER_SANITIZER="${CROUPIER_SANITIZER}"
   CROUPIER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   CROUPIER_BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(cluster_test croupier_cli croupier-master croupier-worker burner word_count)
+
+if(NOT CROUPIER_SANITIZER)
+  foreach(name prometheus page)
+    add_test(NAME Watch.${name} COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/watch_test.py ${PROJECT_BINARY_DIR}
+                                        Watch.test_${name})
+  endforeach()
+endif()

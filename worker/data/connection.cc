@@ -45,7 +45,9 @@ class Connection {
     channel_->Idle();
     if (!co_await ReceiveHead()) co_return false;
     channel_->Pause();
+    const TimePoint began = std::chrono::steady_clock::now();
     Result<Buffer> buffer = co_await Reserve(peer);
+    const Duration waited = std::chrono::steady_clock::now() - began;
     if (!buffer.ok()) {
       const Answer refusal{.reply = service_.Refuse(buffer.status())};
       channel_->Expect();
@@ -56,7 +58,9 @@ class Connection {
     if (!co_await Receive(DataService::BulkIn(request_, *buffer))) co_return false;
     channel_->Pause();
     const Answer answer = service_.Serve(peer, request_, *std::move(buffer));
-    co_return co_await Send(answer);
+    const bool sent = co_await Send(answer);
+    service_.Count(request_, waited, std::chrono::steady_clock::now() - began);
+    co_return sent;
   }
 
  private:

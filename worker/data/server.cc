@@ -51,6 +51,15 @@ class Server final : public DataServer {
   void BreakStalled() override { service_.traffic().stalled_connections += channels_.BreakStalled(); }
   std::size_t connections() const override { return channels_.size(); }
 
+  bool Progressed() override {
+    if (unanswered_ > 0) return false;
+    for (asio::io_context* context : {&contexts_.door, &contexts_.pushes, &contexts_.fetches}) {
+      ++unanswered_;
+      asio::post(*context, [this] { --unanswered_; });
+    }
+    return true;
+  }
+
  private:
   void StartThreads(asio::io_context& context, const char* role, unsigned count) {
     work_.push_back(asio::make_work_guard(context));
@@ -83,6 +92,7 @@ class Server final : public DataServer {
   Contexts contexts_;
   asio::posix::stream_descriptor listener_;
   asio::steady_timer pause_{contexts_.door};
+  std::atomic<int> unanswered_ = 0;
   bool starved_ = false;
   std::vector<asio::executor_work_guard<asio::io_context::executor_type>> work_;
   std::vector<std::jthread> threads_;

@@ -25,6 +25,8 @@ class DataServer {
 
   // Both are thread-safe. Call BreakStalled a few times a second.
   virtual void BreakStalled() = 0;
+  // Whether each group of its threads has run since the last call. For one thread.
+  virtual bool Progressed() = 0;
   virtual std::size_t connections() const = 0;
 };
 

@@ -103,8 +103,9 @@ Answer DataService::Serve(const Peer& peer, const v1::Request& request, Buffer b
   } else if (request.has_tally()) {
     status = Tally(request.tally(), std::move(buffer), answer);
   } else {
-    status = Fetch(request.fetch(), std::move(buffer), answer);
+    status = Fetch(peer, request.fetch(), std::move(buffer), answer);
   }
+  if (peer.pushes && status.code() == Code::kCorrupt) ++traffic_.checksum_failures;
   if (!status.ok()) return {.reply = Refuse(status)};
   return answer;
 }
@@ -118,6 +119,17 @@ v1::Reply DataService::Refuse(const Status& reason) {
   return reply;
 }
 
+void DataService::Count(const v1::Request& request, Duration waited, Duration in_all) {
+  if (request.has_push()) {
+    traffic_.back_pressure += waited.count();
+    traffic_.pushes.Observe(in_all);
+  } else if (request.has_confirm()) {
+    traffic_.confirms.Observe(in_all);
+  } else {
+    (request.has_tally() ? traffic_.tallies : traffic_.fetches).Observe(in_all);
+  }
+}
+
 void DataService::FailWaiters(const Status& reason) {
   for (BufferPool* pool : {&storage_.pool(), &fetches_, &confirms_}) pool->FailWaiters(reason);
 }
@@ -127,8 +139,8 @@ Status DataService::Push(const Peer& peer, const v1::Request& request, Buffer bu
   const std::size_t size = Frame::BytesIn(buffer).size();
   ASSIGN_OR_RETURN(const bool move, storage_.Push(std::move(buffer), FromProto(push.stream()), push.frame(),
                                                   request.bulk_crc(), peer.application));
-  answer.reply.set_move(move);
-  traffic_.pushed_bytes += size;
+  answer.reply.set_move(move || draining_);
+  traffic_.CountPush(peer.application, size);
   return {};
 }
 
@@ -147,13 +159,14 @@ Status DataService::Tally(const v1::Tally& tally, Buffer buffer, Answer& answer)
   return {};
 }
 
-Status DataService::Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer) {
+Status DataService::Fetch(const Peer& peer, const v1::Fetch& fetch, Buffer buffer, Answer& answer) {
   Pull& pull = answer.bulk.emplace(std::move(buffer), MaxBytes(fetch));
   if (std::chrono::steady_clock::now() < copy_until_.load()) pull.CopyAll();
   RETURN_IF_ERROR(storage_.Fetch(FromProto(fetch.selection()), fetch.cursor(), pull));
   answer.reply.set_cursor(pull.cursor());
   answer.reply.set_damage(Escaped(pull.damage()));
-  traffic_.fetched_bytes += pull.size();
+  traffic_.CountFetch(peer.application, pull.size());
+  traffic_.damaged_reads += pull.damage().empty() ? 0 : 1;
   return {};
 }
 

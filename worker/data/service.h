@@ -6,17 +6,10 @@
 
 #include "common/proto/data.pb.h"
 #include "common/sizing/worker_memory.h"
+#include "worker/data/traffic.h"
 #include "worker/storage/storage.h"
 
 namespace croupier::worker {
-
-// Counts from the worker's start.
-struct Traffic {
-  std::atomic<std::uint64_t> pushed_bytes = 0;
-  std::atomic<std::uint64_t> fetched_bytes = 0;
-  std::atomic<std::uint64_t> refusals = 0;
-  std::atomic<std::uint64_t> stalled_connections = 0;
-};
 
 // What a connection's Hello settled.
 struct Peer {
@@ -49,6 +42,12 @@ class DataService {
   void CopyForAWhile() { copy_until_ = std::chrono::steady_clock::now() + std::chrono::minutes(1); }
   v1::Reply Refuse(const Status& reason);
 
+  // After the reply. `waited` is the part of the time that Reserve took.
+  void Count(const v1::Request& request, Duration waited, Duration in_all);
+
+  // While it is on, each push asks its writer to move on.
+  void SetDraining(bool draining) { draining_ = draining; }
+  bool draining() const { return draining_; }
   void FailWaiters(const Status& reason);
   Traffic& traffic() { return traffic_; }
 
@@ -58,7 +57,7 @@ class DataService {
   Status Push(const Peer& peer, const v1::Request& request, Buffer buffer, Answer& answer);
   Status Confirm(const v1::Request& request, const Buffer& buffer);
   Status Tally(const v1::Tally& tally, Buffer buffer, Answer& answer);
-  Status Fetch(const v1::Fetch& fetch, Buffer buffer, Answer& answer);
+  Status Fetch(const Peer& peer, const v1::Fetch& fetch, Buffer buffer, Answer& answer);
 
   Storage& storage_;
   // Reads and commits have reserves of their own, so that a full arena never holds them up.
@@ -68,6 +67,7 @@ class DataService {
   BufferPool confirms_;
   std::atomic<TimePoint> copy_until_{};
   Traffic traffic_;
+  std::atomic<bool> draining_ = false;
 };
 
 }  // namespace croupier::worker

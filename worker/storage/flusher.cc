@@ -3,17 +3,9 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "common/sizing/flow.h"
 
 namespace croupier::worker {
-namespace {
-
-// Longer runs would gain little, and would hold a disk for many seconds.
-constexpr std::uint64_t kLongEnough = kGiB;
-
-// Flushing starts at this much. The rest of the arena takes in frames meanwhile.
-std::uint64_t PressureAt(std::uint64_t capacity) { return capacity / 10 * 7; }
-
-}  // namespace
 
 Flusher::Flusher(const SlotContext& context)
     : context_(context),
@@ -29,7 +21,7 @@ Flusher::~Flusher() {
 void Flusher::NotePush(const std::shared_ptr<Slot>& slot) {
   const std::lock_guard lock(mutex_);
   slots_.insert(slot);
-  if (pool_.used() >= std::min(PressureAt(pool_.capacity()), kLongEnough) || pool_.has_waiters()) StartDue();
+  if (pool_.used() >= std::min(PressureAt(pool_.capacity()), kLongEnoughRun) || pool_.has_waiters()) StartDue();
 }
 
 void Flusher::Schedule() {
@@ -99,7 +91,7 @@ std::shared_ptr<Slot> Flusher::ChooseSlot() {
   // While a flush is about to free memory, waiting writers are no reason to cut a short run.
   const bool needed = pool_.has_waiters() && (flushing.empty() || largest->buffered() >= capacity / 8);
   const bool pressed = buffered >= leaving + PressureAt(capacity);
-  return emptying_ || needed || pressed || largest->buffered() >= kLongEnough ? largest : quiet;
+  return emptying_ || needed || pressed || largest->buffered() >= kLongEnoughRun ? largest : quiet;
 }
 
 // A disk that is down to its reserve still takes what the arena has already accepted.

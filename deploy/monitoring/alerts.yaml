@@ -1,0 +1,43 @@
+# Prometheus alert rules. docs/operations.md says what to do about each.
+groups:
+  - name: croupier
+    rules:
+      - alert: CroupierDaemonDown
+        expr: up{job="croupier"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: CroupierStoreFailing
+        expr: increase(croupier_master_store_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot write its store"}
+      - alert: CroupierWorkerLost
+        expr: croupier_master_lost_workers > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "Workers are lost"}
+      - alert: CroupierDataLost
+        expr: increase(croupier_master_lost_attempts_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Maps had to run again"}
+      - alert: CroupierDiskUnhealthy
+        expr: croupier_worker_disk_state{state!="healthy"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.disk }} on {{ $labels.instance }} is {{ $labels.state }}"}
+      - alert: CroupierDiskFilling
+        expr: croupier_worker_disk_free_bytes < croupier_worker_disk_stored_bytes / 9
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.disk }} on {{ $labels.instance }} is over 90% full"}
+      - alert: CroupierDamage
+        expr: >-
+          increase(croupier_worker_checksum_failures_total[10m]) > 0
+          or increase(croupier_worker_damaged_reads_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} met damaged bytes"}
+      - alert: CroupierBackPressure
+        expr: rate(croupier_worker_back_pressure_seconds_total[5m]) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Writers wait for {{ $labels.instance }}"}

@@ -1,0 +1,63 @@
+# For `promtool test rules`: each alert is quiet while all is well, and then fires.
+rule_files: [../../deploy/monitoring/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="croupier", instance="a"}', values: 1 1 0x30}
+      - {series: 'croupier_master_store_failures_total{instance="a"}', values: 0 0 1+1x30}
+      - {series: 'croupier_master_lost_workers{instance="a"}', values: 0 0 1x30}
+      - {series: 'croupier_master_lost_attempts_total{instance="a"}', values: 0 0 1+1x30}
+      - {series: 'croupier_worker_disk_state{instance="a", disk="/d", state="hung"}', values: 0 0 1x30}
+      - {series: 'croupier_worker_disk_free_bytes{instance="a", disk="/d"}', values: 50 50 5x30}
+      - {series: 'croupier_worker_damaged_reads_total{instance="a"}', values: 0 0 1+1x30}
+      - {series: 'croupier_worker_back_pressure_seconds_total{instance="a"}', values: 0 0 0+200x30}
+      - {series: 'croupier_worker_disk_stored_bytes{instance="a", disk="/d"}', values: 95x32}
+    alert_rule_test:
+      - {alertname: CroupierDaemonDown, eval_time: 1m}
+      - alertname: CroupierDaemonDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical, job: croupier}
+            exp_annotations: {summary: a does not answer}
+      - {alertname: CroupierStoreFailing, eval_time: 1m}
+      - alertname: CroupierStoreFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: a cannot write its store}
+      - {alertname: CroupierWorkerLost, eval_time: 1m}
+      - alertname: CroupierWorkerLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: Workers are lost}
+      - {alertname: CroupierDataLost, eval_time: 1m}
+      - alertname: CroupierDataLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: Maps had to run again}
+      - {alertname: CroupierDiskUnhealthy, eval_time: 1m}
+      - alertname: CroupierDiskUnhealthy
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning, disk: /d, state: hung}
+            exp_annotations: {summary: /d on a is hung}
+      - {alertname: CroupierDiskFilling, eval_time: 1m}
+      - alertname: CroupierDiskFilling
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning, disk: /d}
+            exp_annotations: {summary: /d on a is over 90% full}
+      - {alertname: CroupierDamage, eval_time: 1m}
+      - alertname: CroupierDamage
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: a met damaged bytes}
+      - {alertname: CroupierBackPressure, eval_time: 1m}
+      - alertname: CroupierBackPressure
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: Writers wait for a}

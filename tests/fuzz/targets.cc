@@ -1,0 +1,134 @@
+// libFuzzer targets for the parsers that are Croupier's own. The program's name picks one.
+
+#include <cerrno>
+#include <map>
+
+#include "common/config/units.h"
+#include "common/daemon/log.h"
+#include "common/net/address.h"
+#include "common/proto/data.pb.h"
+#include "common/wire/block.h"
+#include "common/wire/crc32c.h"
+#include "common/wire/message.h"
+#include "common/wire/tally.h"
+#include "profiler/options.h"
+#include "tests/support/temp_dir.h"
+#include "worker/storage/arena.h"
+#include "worker/storage/run_reader.h"
+
+namespace croupier::worker {
+namespace {
+
+// A fuzzer cannot guess a checksum, so the targets mend those, to reach the code behind them.
+
+void FuzzFrame(ByteView input) {
+  if (const auto frame = wire::FrameView::Parse(input); frame.ok()) {
+    for (std::uint32_t block = 0; block < frame->block_count(); ++block) {
+      CROUPIER_CHECK(frame->LowerBound(frame->partition(block)) <= block);
+      wire::Crc32c(std::string(frame->Blocks(block, block + 1)));
+    }
+  }
+  if (const auto pages = wire::SplitTally(input); pages.ok()) {
+    for (const ByteView page : *pages) wire::CountInPage(page, wire::kTallyPagePartitions - 1);
+  }
+  std::array<std::uint32_t, 3> counts{};
+  for (ByteView rows = input; wire::TakeTallyRow(rows, counts);) {
+  }
+  if (input.size() < wire::kPrefixSize) return;
+  const auto prefix = wire::DecodePrefix(input.data());
+  v1::Request request;
+  if (prefix.ok() && wire::kPrefixSize + prefix->head_size <= input.size()) {
+    (void)wire::DecodeHead(*prefix, input.data() + wire::kPrefixSize, request);
+  }
+}
+
+void FuzzBlock(ByteView input) {
+  if (input.size() < wire::kBlockHeaderSize) return;
+  std::string bytes(input);
+  Store(bytes.data(), wire::Crc32c(input.substr(4), wire::Crc32c(std::string(16, '\0'))));
+  const wire::BlockFormat format({});
+  if (const auto block = format.Open(bytes)) {
+    std::string again = bytes;
+    format.Seal(block->header, again.data());
+    CROUPIER_CHECK(again == bytes);
+  }
+}
+
+struct Scratch {
+  test::TempDir dir{"/dev/shm"};
+  std::unique_ptr<FileSystem> fs = NewPosixFileSystem();
+
+  void Write(const Path& path, std::uint64_t offset, ByteView bytes, OpenMode mode) const {
+    CROUPIER_CHECK((*fs->Open(path, mode))->WriteAt(offset, {&bytes, 1}).ok());
+  }
+};
+
+void FuzzIndex(ByteView input) {
+  static const Scratch scratch;
+  static const ManualClock clock;
+  static Disks disks;
+  if (disks.empty()) {
+    disks.push_back(std::make_unique<Disk>(*scratch.fs, clock, Disk::Options{.path = scratch.dir.path()}));
+    CROUPIER_CHECK(scratch.fs->CreateDirectories(ShuffleDirectory(scratch.dir.path(), {})).ok());
+  }
+  if (input.size() < 2 * sizeof(IndexEntry)) return;
+  const Run run{.data_size = 1000, .index_entries = static_cast<std::uint32_t>(input.size() / sizeof(IndexEntry) - 1)};
+  const IndexLayout layout(run);
+  std::string segment(run.data_size, '\0');
+  for (std::uint32_t part = 0; part <= layout.pages(); ++part) {
+    const std::size_t size = layout.EndOf(part) - layout.OffsetOf(part) - IndexLayout::kCrcSize;
+    std::string bytes(input.substr(0, size));
+    input.remove_prefix(bytes.size());
+    bytes.resize(size);
+    Append(bytes, IndexCrc({}, segment.size(), bytes));
+    segment += bytes;
+  }
+  scratch.Write(SegmentPath(scratch.dir.path(), {}, 0), 0, segment, OpenMode::kReplace);
+
+  static std::string memory(kMiB, '\0');
+  static BufferPool pool(memory);
+  static PageCache cache(kMiB);
+  Pull pull(*pool.TryAcquire({}, wire::kMinFetchSize), wire::kMinFetchSize);
+  const Selection selection{{}, {1, 1000}, {0, 1000}};
+  RunReader(disks, cache, cache.NewSpace(), selection, pull).Read(0, run, 0);
+  CROUPIER_CHECK(pull.size() <= wire::kMinFetchSize);
+}
+
+// Eight bytes of the table of lengths, then the first chunks.
+void FuzzArena(ByteView input) {
+  static const Scratch scratch;
+  constexpr std::size_t kCapacity = 2 * kMiB;
+  if (input.size() < 8 + Frame::kLabelSize) return;
+  const Path path = scratch.dir.path() / "arena";
+  CROUPIER_CHECK(scratch.fs->RemoveAll(path).ok() && Arena::Open(*scratch.fs, path, {}, kCapacity).ok());
+  std::string chunks(input.substr(8));
+  Store(&chunks[36], wire::Crc32c(ByteView(chunks).substr(Frame::kLabelSize, Load<std::uint32_t>(input.data()))));
+  Store(&chunks[40], wire::Crc32c(ByteView(chunks).substr(0, 40)));
+  scratch.Write(path, 4 * kKiB, input.substr(0, 8), OpenMode::kWrite);
+  scratch.Write(path, 2 * kMiB, chunks, OpenMode::kWrite);
+  const auto arena = Arena::Open(*scratch.fs, path, {}, kCapacity);
+  for (const auto& frame : (*arena)->Recover()) CROUPIER_CHECK(!frame->partitions.empty());
+}
+
+void FuzzOptions(ByteView input) { (void)profiler::Options::Parse(input); }
+
+void FuzzSizes(ByteView input) {
+  if (const auto size = ParseBytes(input); size.ok()) CROUPIER_CHECK(*ParseBytes(FormatBytes(*size)) == *size);
+  if (const auto time = ParseDuration(input); time.ok()) CROUPIER_CHECK(*ParseDuration(FormatDuration(*time)) == *time);
+  if (const auto hosts = ParseHostPorts(input); hosts.ok()) CROUPIER_CHECK(*ParseHostPorts(ToString(*hosts)) == *hosts);
+}
+
+}  // namespace
+}  // namespace croupier::worker
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace croupier::worker;
+  static const auto target =
+      std::map<std::string, void (*)(croupier::ByteView)>{{"frame", FuzzFrame},     {"block", FuzzBlock},
+                                                          {"index", FuzzIndex},     {"arena", FuzzArena},
+                                                          {"options", FuzzOptions}, {"sizes", FuzzSizes}}
+          .at(program_invocation_short_name);
+  croupier::SetLogLevel(croupier::LogLevel::kError);
+  target({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

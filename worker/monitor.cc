@@ -1,0 +1,76 @@
+#include "worker/monitor.h"
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+#include "common/config/units.h"
+#include "profiler/report.h"
+
+namespace croupier::worker {
+namespace {
+
+constexpr std::array kDiskStates = {"healthy", "full", "failing", "hung"};
+constexpr std::string_view kProfiles = "/profiles/";
+
+std::string Html(std::string_view text) {
+  std::string html;
+  for (const char byte : Escaped(text))
+    html += std::string_view("<>&\"'").find(byte) == std::string_view::npos ? std::string(1, byte)
+                                                                            : fmt::format("&#{};", int{byte});
+  return html;
+}
+
+}  // namespace
+
+std::string Monitor::Summary() const {
+  const std::vector<DiskReport> disks = storage.ReportDisks();
+  return fmt::format("{}{}: arena {} of {}, {} of {} disks healthy", ToString(storage.worker()),
+                     service.draining() ? ", draining" : "", DescribeBytes({storage.pool().used()}),
+                     DescribeBytes({storage.pool().capacity()}),
+                     std::ranges::count(disks, DiskState::kHealthy, &DiskReport::state), disks.size());
+}
+
+void Monitor::FillMetrics(prometheus::Registry& registry) const {
+  const auto add = [&](const std::string& name, const char* help, std::uint64_t value, const Labels& labels = {}) {
+    AddGauge(registry, "croupier_worker_" + name, help, static_cast<double>(value), labels);
+  };
+  service.traffic().AddTo(registry);
+  add("memory_limit_bytes", "worker.memory.", memory.count);
+  add("arena_bytes", "Size of the arena.", storage.pool().capacity());
+  add("arena_used_bytes", "Part of the arena that holds frames.", storage.pool().used());
+  add("connections", "Open connections of the data port.", server.connections());
+  add("shuffles", "Shuffles held.", storage.Held().size());
+  for (const DiskReport& disk : storage.ReportDisks()) {
+    const std::string path = Escaped(disk.path.native());
+    add("disk_stored_bytes", "Bytes in segments.", disk.stored, {{"disk", path}});
+    add("disk_free_bytes", "Free space beyond worker.disk_reserve.", disk.free, {{"disk", path}});
+    for (std::size_t state = 0; state < kDiskStates.size(); ++state) {
+      add("disk_state", "1 for the state that the disk is in.", static_cast<std::size_t>(disk.state) == state ? 1 : 0,
+          {{"disk", path}, {"state", kDiskStates[state]}});
+    }
+  }
+}
+
+Result<HttpPage> Monitor::Page(const std::string& path) const {
+  if (path.starts_with(kProfiles)) {
+    ASSIGN_OR_RETURN(const std::string bytes, profiler.shelf().Read(path.substr(kProfiles.size())));
+    ASSIGN_OR_RETURN(const profiler::Profile profile, profiler::DecodePprof(bytes));
+    return HttpPage{FormatFlameGraph(profile), HttpPage::kHtml};
+  }
+  if (path != "/") return Status(Code::kNotFound, "");
+  std::string page =
+      "<!doctype html><meta charset=utf-8><title>Croupier worker</title><link rel=icon href=data:,>"
+      "<body style='font: 14px system-ui; margin: 2em'><h1>croupier-worker " CROUPIER_VERSION "</h1><p>" +
+      Html(Summary()) + "<ul>";
+  for (const DiskReport& disk : storage.ReportDisks()) {
+    page += fmt::format("<li>{}: {} stored, {} free. {}", Html(disk.path.native()), DescribeBytes({disk.stored}),
+                        DescribeBytes({disk.free}), Html(disk.problem));
+  }
+  page += "</ul><h2>Flame graphs</h2><p><code>croupier profile record</code> makes one.<ul>";
+  const std::vector<profiler::Shelf::Entry> entries = profiler.shelf().List();
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
+    page += fmt::format("<li><a href='profiles/{0}'>{0}</a>", Html(entry->name));
+  return HttpPage{page + "</ul>", HttpPage::kHtml};
+}
+
+}  // namespace croupier::worker
