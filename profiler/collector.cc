@@ -11,16 +11,20 @@ namespace {
 // Past this many different stacks, new ones keep only their innermost frame; past twice as many, none.
 constexpr std::size_t kMaxStacks = 20'000;
 
-// A lock's sample starts in the profiler and in the lock's own code. What matters is who wanted the lock.
-bool IsLockPlumbing(std::string_view function) {
-  constexpr std::array kStarts = {"[croupier-agent",  "croupier::profiler::Note",
-                                  "NoteWait",         "NoteCycles",
-                                  "pthread_mutex",    "__gthread",
-                                  "std::mutex",       "std::lock_guard",
-                                  "std::unique_lock", "std::scoped_lock",
-                                  "absl::",           "[libabsl",
-                                  "gpr_mu_",          "rocksdb::port::Mutex"};
-  return std::ranges::any_of(kStarts, [&](const char* start) { return function.starts_with(start); });
+// A sample of a lock or of the heap starts in the profiler, and in the code of the lock or the allocator. What matters
+// is who called those.
+bool IsPlumbing(Metric metric, std::string_view function) {
+  constexpr std::array kLock = {
+      "[croupier-agent", "croupier::profiler::", "NoteWait",         "NoteCycles",       "pthread_mutex", "__gthread",
+      "std::mutex",      "std::lock_guard",      "std::unique_lock", "std::scoped_lock", "absl::",        "[libabsl",
+      "gpr_mu_",         "rocksdb::port::Mutex"};
+  constexpr std::array kHeap = {
+      "tcmalloc::",       "[libtcmalloc", "tc_",           "operator new",   "malloc",
+      "calloc",           "realloc",      "GetStackTrace", "std::allocator", "std::__new_allocator",
+      "std::_Vector_base"};
+  const auto starts = [&](const char* start) { return function.starts_with(start); };
+  if (metric == Metric::kLock) return std::ranges::any_of(kLock, starts);
+  return metric == Metric::kHeap && std::ranges::any_of(kHeap, starts);
 }
 
 }  // namespace
@@ -91,7 +95,7 @@ Profile Collector::Finish(const std::function<Process(std::uint64_t)>& describe)
     Profile::Stack stack{profile.Intern(process.name), profile.Intern(key.label), profile.Intern(key.thread)};
     for (const std::uintptr_t address : key.stack) {
       for (const std::string& function : process.symbols->At(address)) {
-        if (key.metric != Metric::kLock || !stack.frames.empty() || !IsLockPlumbing(function)) {
+        if (!stack.frames.empty() || !IsPlumbing(key.metric, function)) {
           stack.frames.push_back(profile.Intern(function));
         }
       }

@@ -35,7 +35,9 @@ void SampleHeap(Bytes distance) {
   if (CanSampleHeap()) std::atomic_ref(*SamplingFlag()).store(static_cast<std::int64_t>(distance.count));
 }
 
-void CollectHeap(Bytes distance, Collector& collector) {
+HeapSamples ReadHeap(Bytes distance) {
+  HeapSamples samples;
+  if (!CanSampleHeap()) return samples;
   int ignored = 0;
   const std::unique_ptr<void*[]> table(Allocator().ReadStackTraces(&ignored));
   // Each entry is a count, their total size, a depth, and that many return addresses.
@@ -45,8 +47,9 @@ void CollectHeap(Bytes distance, Collector& collector) {
     for (std::uintptr_t& address : stack) --address;
     const auto size = static_cast<double>(entry[1]);
     const double chance = -std::expm1(-size / static_cast<double>(entry[0]) / static_cast<double>(distance.count));
-    if (chance > 0) collector.AddHeap(stack, std::llround(size / chance));
+    if (chance > 0) samples[{stack.begin(), stack.end()}] += std::llround(size / chance);
   }
+  return samples;
 }
 
 Bytes HeapInUse() {

@@ -2,6 +2,10 @@
 // For one thread at a time.
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <vector>
+
 #include "profiler/collector.h"
 
 namespace croupier::profiler {
@@ -13,8 +17,9 @@ void SampleLockWaits(const Agent* agent, Duration interval);
 bool CanSampleHeap();
 // Zero stops it. A thread notices within its next 16 MiB of allocations.
 void SampleHeap(Bytes distance);
-// Adds an estimate of what was allocated while sampling was on, and is still live.
-void CollectHeap(Bytes distance, Collector& collector);
+// Estimated live bytes by stack. It includes what is still live of earlier samplings, which the caller must take off.
+using HeapSamples = std::map<std::vector<std::uintptr_t>, std::int64_t>;
+HeapSamples ReadHeap(Bytes distance);
 // All that is live, sampled or not.
 Bytes HeapInUse();
 

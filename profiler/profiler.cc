@@ -38,7 +38,12 @@ Status Profiler::Start(const std::string& given) {
   const State before = state();
   if (!before.enabled)
     return {Code::kConflict, fmt::format("profiling is disabled; set {}.enabled to true", host_.section)};
-  if (before.running) return {Code::kConflict, "a profile is already running, with " + Escaped(before.options)};
+  if (before.running) {
+    return {Code::kConflict,
+            fmt::format("a profile is already running, with {}; `profile get` fetches its newest file, and "
+                        "`profile stop` ends it",
+                        Escaped(before.options))};
+  }
 #if !defined(__x86_64__) && !defined(__aarch64__)
   return {Code::kConflict, "profiling is supported only on x86-64 and ARM64"};
 #endif
@@ -55,11 +60,14 @@ Status Profiler::Start(const std::string& given) {
   state_ = {.running = started.ok(), .options = text, .problem = started};
   RETURN_IF_ERROR(started);
   if (options.lock) SampleLockWaits(agent, *options.lock);
-  if (options.alloc) SampleHeap(*options.alloc);
+  if (options.alloc) {
+    heap_before_ = ReadHeap(*options.alloc);
+    SampleHeap(*options.alloc);
+  }
   started_at_ = Now();
-  first_file_.clear();
-  recorder_ = std::jthread(std::bind_front(&Profiler::Record, this), options,
-                           Shelf{config_.local_dir, host_.name, config_.max_size});
+  saved_ = 0;
+  run_shelf_ = {config_.local_dir, host_.name, config_.max_size};
+  recorder_ = std::jthread(std::bind_front(&Profiler::Record, this), options);
   LogInfo("profiling with {}", text);
   return {};
 }
@@ -87,25 +95,26 @@ Status Profiler::Load() {
   return {};
 }
 
-Result<std::vector<Shelf::Entry>> Profiler::Stop() {
+Result<Profiler::Run> Profiler::Stop() {
   const std::lock_guard control(control_);
   if (!recorder_.joinable()) return Status(Code::kConflict, "no profile is running");
   recorder_ = {};
-  {
-    const std::lock_guard lock(mutex_);
-    state_.running = false;
-    RETURN_IF_ERROR(state_.problem);
-  }
-  std::vector<Shelf::Entry> entries = shelf().List();
-  std::erase_if(entries, [this](const Shelf::Entry& entry) { return entry.name < first_file_; });
-  return entries;
+  Run run{.files = run_shelf_.List()};
+  std::erase_if(run.files, [this](const Shelf::Entry& entry) { return saved_ == 0 || entry.name < first_file_; });
+  run.evicted = saved_ - std::min(saved_, run.files.size());
+  const std::lock_guard lock(mutex_);
+  state_.running = false;
+  run.problem = state_.problem;
+  if (run.files.empty()) RETURN_IF_ERROR(run.problem);
+  return run;
 }
 
-void Profiler::Record(const std::stop_token& stop, const Options& options, const Shelf& shelf) {
+void Profiler::Record(const std::stop_token& stop, const Options& options) {
   ::pthread_setname_np(::pthread_self(), "profiler");
   const bool busy = options.timer == Metric::kWall || options.lock;
-  Collector collector(options);
+  std::jthread saver;  // Naming a chunk's frames takes longer than the ring can wait.
   for (bool going = true; going;) {
+    Collector collector(options);
     for (const TimePoint end = Now() + options.chunk_time; going && Now() < end; collector.Drain(*ring)) {
       going = SleepUnlessStopped(stop, std::min(busy ? kBusyDrainInterval : kDrainInterval, end - Now()));
       if (going) {
@@ -116,17 +125,24 @@ void Profiler::Record(const std::stop_token& stop, const Options& options, const
         agent->stop();
       }
     }
-    const Status saved = Explain(Save(options, collector, shelf));
-    if (!saved.ok()) LogWarning("cannot save a profile: {}", saved.message());
-    const std::lock_guard lock(mutex_);
-    state_.problem = saved;
+    saver = {};
+    saver = std::jthread([this, &options, chunk = std::move(collector)]() mutable {
+      const Status saved = Explain(Save(options, chunk));
+      if (saved.ok()) return;
+      LogWarning("cannot save a profile: {}", saved.message());
+      const std::lock_guard lock(mutex_);
+      state_.problem = saved;
+    });
   }
 }
 
-Status Profiler::Save(const Options& options, Collector& collector, const Shelf& shelf) try {
+Status Profiler::Save(const Options& options, Collector& collector) try {
   std::string heap;
   if (options.alloc && CanSampleHeap()) {
-    CollectHeap(*options.alloc, collector);
+    for (auto [stack, bytes] : ReadHeap(*options.alloc)) {
+      if (const auto old = heap_before_.find(stack); old != heap_before_.end()) bytes -= old->second;
+      if (bytes > 0) collector.AddHeap(stack, bytes);
+    }
     heap = fmt::format("{} has {} live in all; {}", host_.name, DescribeBytes(HeapInUse()), host_.beside_heap());
   } else if (options.alloc) {
     heap = host_.name + " does not run on tcmalloc, so nothing was sampled";
@@ -137,10 +153,10 @@ Status Profiler::Save(const Options& options, Collector& collector, const Shelf&
   if (!heap.empty()) profile.notes.push_back("heap: " + heap);
 
   if (std::error_code error; !std::filesystem::exists(extraction_->path(), error)) {
-    ASSIGN_OR_RETURN(extraction_, Extraction::Create(shelf.dir));
+    ASSIGN_OR_RETURN(extraction_, Extraction::Create(run_shelf_.dir));
   }
-  ASSIGN_OR_RETURN(const std::string name, shelf.Add(EncodePprof(profile), extraction_->path()));
-  if (first_file_.empty()) first_file_ = name;
+  ASSIGN_OR_RETURN(const std::string name, run_shelf_.Add(EncodePprof(profile), extraction_->path()));
+  if (saved_++ == 0) first_file_ = name;
   return {};
 } catch (const std::exception& error) {
   return {Code::kInternal, error.what()};

@@ -11,6 +11,7 @@
 
 #include "profiler/collector.h"
 #include "profiler/extraction.h"
+#include "profiler/hooks.h"
 #include "profiler/shelf.h"
 
 namespace croupier::profiler {
@@ -36,7 +37,12 @@ class Profiler {
     std::string options;
     Duration elapsed{};
     std::filesystem::path local_dir;
-    Status problem;  // Why the last profile failed, if it did.
+    Status problem;  // Why the last profile, or a chunk of it, failed.
+  };
+  struct Run {
+    std::vector<Shelf::Entry> files;  // Oldest first.
+    std::size_t evicted = 0;          // Files that have gone to make room.
+    Status problem;                   // Why a chunk is missing, if one is.
   };
 
   // Removes what dead processes extracted, and creates nothing.
@@ -46,8 +52,8 @@ class Profiler {
 
   // Empty `options` means those of the config. kConflict while disabled or running.
   Status Start(const std::string& options);
-  // Returns the files that are left of that run, oldest first. kConflict unless running.
-  Result<std::vector<Shelf::Entry>> Stop();
+  // kConflict unless running. A run that saved nothing is a failure.
+  Result<Run> Stop();
   // A running profile goes on as it began, unless this disables it.
   void Reconfigure(Config config);
 
@@ -56,16 +62,19 @@ class Profiler {
 
  private:
   Status Load();
-  void Record(const std::stop_token& stop, const Options& options, const Shelf& shelf);
-  Status Save(const Options& options, Collector& collector, const Shelf& shelf);
+  void Record(const std::stop_token& stop, const Options& options);
+  Status Save(const Options& options, Collector& collector);
   Status Explain(const Status& failure) const;
 
   const Host host_;
-  // Held for a whole start or stop. The recording thread has the extraction while it runs.
+  // Held for a whole start or stop. The recording threads have the members below while they run.
   std::mutex control_;
   std::unique_ptr<Extraction> extraction_;
   std::jthread recorder_;
+  Shelf run_shelf_;
+  HeapSamples heap_before_;
   std::string first_file_;
+  std::size_t saved_ = 0;
 
   mutable std::mutex mutex_;
   Config config_;

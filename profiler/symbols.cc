@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -16,8 +17,11 @@ namespace croupier::profiler {
 namespace {
 
 std::string Readable(const char* symbol) {
-  const std::string name(symbol,
-                         std::string_view(symbol).substr(0, std::string_view(symbol).find_first_of("@.")).size());
+  // Without its version, and what the compiler adds to parts and clones. A coroutine's name has dots of its own.
+  std::string name(symbol, std::strcspn(symbol, "@"));
+  for (const char* part : {".actor", ".destroy", ".cold", ".isra", ".constprop", ".part", ".localalias", ".lto_priv"}) {
+    if (const std::size_t at = name.find(part); at != std::string::npos) name.erase(at);
+  }
   if (!name.starts_with("_Z")) return name.empty() ? symbol : name;
   const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
                                                          std::free);

@@ -28,9 +28,12 @@ class AdminService final : public v1::WorkerAdmin::Service {
   }
 
   grpc::Status StopProfile(Context*, const v1::StopProfileRequest*, v1::ProfileList* reply) override {
-    const auto entries = profiler_.Stop();
-    if (entries.ok()) Describe(*entries, *reply);
-    return ToGrpc(entries.status());
+    const auto run = profiler_.Stop();
+    if (!run.ok()) return ToGrpc(run.status());
+    Describe(run->files, *reply);
+    reply->set_evicted(run->evicted);
+    reply->set_problem(Escaped(run->problem.message()));
+    return {};
   }
 
   grpc::Status GetProfilerStatus(Context*, const v1::GetProfilerStatusRequest*, v1::ProfilerStatus* reply) override {

@@ -107,14 +107,19 @@ class RunCommand final : public Command {
     if (options.alloc || options.lock) {
       return {Code::kInvalid, fmt::format("--options: only a worker can record {}", options.alloc ? "alloc" : "lock")};
     }
+    Profile empty;
+    empty.metrics = {options.timer.value_or(Metric::kCpu)};
+    RETURN_IF_ERROR(report_.Metrics(empty).status());
     const auto run = profiler::Launch(command_, options, std::filesystem::absolute(local_dir_));
     if (run.status().code() == Code::kIo) return {Code::kIo, run.status().message() + "; change --local-dir"};
     RETURN_IF_ERROR(run.status());
     exit_status_ = run->exit_status;
-    RETURN_IF_ERROR(report_.Save(run->profile));
+    Status saved = report_.Save(run->profile);
     ASSIGN_OR_RETURN(const std::string summary, report_.Summary(run->profile));
     fmt::print(stderr, "{}", summary);
     if (run->profile.stacks().empty()) Say("there are no samples: the command was very short, or is static or setuid");
+    if (exit_status_ == 0) return saved;
+    if (!saved.ok()) Say(saved.message());  // The command's own failure decides the exit status.
     return {};
   }
 

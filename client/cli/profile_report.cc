@@ -27,6 +27,8 @@ Status CheckOutput(const Path& path) {
   if (!name.ends_with(".pb.gz") && !name.ends_with(".collapsed") && !name.ends_with(".html")) {
     return {Code::kInvalid, Quoted(name) + " must end in .pb.gz, .collapsed or .html"};
   }
+  if (std::error_code error; std::filesystem::is_directory(path, error))
+    return {Code::kInvalid, Quoted(name) + " is a directory"};
   if (::access(path.has_parent_path() ? path.parent_path().c_str() : ".", W_OK) == 0) return {};
   return {Code::kInvalid, Status::FromErrno(errno, "cannot write " + Quoted(name)).message()};
 }
@@ -120,9 +122,10 @@ Result<std::string> ProfileReport::Summary(const Profile& profile) const {
 }
 
 Status ProfileReport::Deliver(const Profile& profile) const {
-  RETURN_IF_ERROR(Save(profile));
+  Status saved = Save(profile);
   ASSIGN_OR_RETURN(const std::string summary, Summary(profile));
-  return Print(summary);
+  RETURN_IF_ERROR(Print(summary));
+  return saved;
 }
 
 Option ProfilerOptions(std::string& target, const std::string& by_default) {
@@ -145,8 +148,12 @@ Status Gather(const std::vector<Worker>& workers, const std::function<Result<v1:
       own.Merge(*chunk);
     }
     const std::lock_guard lock(mutex);
+    if (list.evicted() > 0) {
+      own.notes.push_back(fmt::format("{}: the first {} files had gone to stay under worker.profiler.max_size",
+                                      workers[index].id, list.evicted()));
+    }
     if (!own.metrics.empty()) all.Merge(own);
-    return {};
+    return list.problem().empty() ? Status() : Status(Code::kIo, "part of the profile is missing: " + list.problem());
   });
   if (all.metrics.empty())
     return gathered.ok() ? Status(Code::kNotFound, "there is no such profile; see `croupier profile list`") : gathered;

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "profiler/agent/internal.h"
 
@@ -45,13 +46,23 @@ void SaveMaps() {
   if (size == 0) std::rename(draft, maps_path);
 }
 
+// Whether all the program's threads have ended by pthread_exit. The process would end then, were it not for this one.
+bool IsLastThread() {
+  char status[4096] = {};
+  const int file = ::open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+  const ssize_t size = ::read(file, status, sizeof status - 1);
+  ::close(file);
+  return size > 0 && std::strstr(status, "\nState:\tZ") != nullptr && std::strstr(status, "\nThreads:\t2\n") != nullptr;
+}
+
 void* Watch(void*) {
   ::pthread_setname_np(::pthread_self(), "croupier-agent");
-  while (true) {
+  while (!IsLastThread()) {
     ::usleep(20'000);
     RescanThreads();
     SaveMaps();
   }
+  return nullptr;
 }
 
 [[gnu::constructor]] void StartIfPreloaded() {

@@ -232,6 +232,12 @@ TEST_F(ProfileRun, ProfilesPython) {
               ContainsRegex("Py_RunMain;.*;_PyEval_EvalFrameDefault"));
 }
 
+TEST_F(ProfileRun, LetsAProgramEndByItsLastThread) {
+  EXPECT_THAT(
+      Run(0, "", R"(/usr/bin/python3 -c 'import ctypes; sum(range(20_000_000)); ctypes.CDLL(None).pthread_exit(0)')"),
+      HasSubstr("python3"));
+}
+
 TEST_F(ProfileRun, NamesJavaFrames) {
   WriteFile(scratch() / "Job.java", R"(public class Job {
     static long churn(long x) { for (int i = 0; i < 100_000; i++) x = x * 31 + (x >> 7); return x; }

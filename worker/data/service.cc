@@ -68,6 +68,7 @@ Result<Peer> DataService::Greet(const v1::Request& request, std::size_t bulk_siz
 
 void DataService::Reserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size,
                           BufferPool::Grant grant) {
+  const profiler::Label label(peer.application);
   const bool reads = !peer.pushes && bulk_size == 0;
   if (peer.pushes && request.has_push()) {
     storage_.Reserve(peer.owner, bulk_size, std::move(grant));

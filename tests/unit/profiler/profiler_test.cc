@@ -14,6 +14,14 @@
 #include "tests/support/temp_dir.h"
 #include "tests/support/wait.h"
 
+// Outside the profiler's namespace, whose frames are left out of a lock's stack.
+void WantPlantedLock(std::mutex& mutex) {
+  for (int i = 0; i < 50; ++i) {
+    const std::lock_guard lock(mutex);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
 namespace croupier::profiler {
 namespace {
 
@@ -36,16 +44,9 @@ void BurnMuch() { Burn(3); }
 void BurnLittle() { Burn(1); }
 void HoldHeap(std::vector<std::unique_ptr<char[]>>& held, std::size_t size) { held.emplace_back(new char[size]); }
 
-void WantPlantedLock(std::mutex& mutex) {
-  for (int i = 0; i < 50; ++i) {
-    const std::lock_guard lock(mutex);
-    std::this_thread::sleep_for(2ms);
-  }
-}
-
 class ProfilerTest : public ::testing::Test {
  protected:
-  Profile Stop() { return *DecodePprof(*profiler_.shelf().Read(profiler_.Stop()->back().name)); }
+  Profile Stop() { return *DecodePprof(*profiler_.shelf().Read(profiler_.Stop()->files.back().name)); }
 
   static double Under(const Profile& profile, Metric metric, const std::string& function) {
     for (const Share& share : ByFunction(profile, metric)) {
@@ -97,7 +98,12 @@ TEST_F(ProfilerTest, AKnownHeapIsEstimated) {
     HoldHeap(held, size);
     held.pop_back();
   }
-  EXPECT_NEAR(Under(Stop(), Metric::kHeap, "HoldHeap") / static_cast<double>(bytes), 1, 0.15);
+  const Profile profile = Stop();
+  EXPECT_NEAR(Under(profile, Metric::kHeap, "HoldHeap") / static_cast<double>(bytes), 1, 0.15);
+  EXPECT_THAT(ByFunction(profile, Metric::kHeap).front().name, ::testing::EndsWith("HoldHeap"));
+
+  ASSERT_TRUE(Succeeds(profiler_.Start("alloc=64m")));
+  EXPECT_EQ(Under(Stop(), Metric::kHeap, "HoldHeap"), 0) << "it was allocated before this profile";
 }
 
 TEST_F(ProfilerTest, APlantedLockComesFirst) {
@@ -115,7 +121,7 @@ TEST_F(ProfilerTest, APlantedLockComesFirst) {
 TEST_F(ProfilerTest, ChunksAreReadableAloneAndTheOldestMakeRoom) {
   ASSERT_TRUE(Succeeds(profiler_.Start("event=wall,chunktime=1s")));
   ASSERT_TRUE(test::WaitUntil([&] { return profiler_.shelf().List().size() >= 2; }));
-  const std::vector<Shelf::Entry> chunks = *profiler_.Stop();
+  const std::vector<Shelf::Entry> chunks = profiler_.Stop()->files;
   for (const Shelf::Entry& chunk : std::span(chunks).first(2))
     EXPECT_GT(DecodePprof(*profiler_.shelf().Read(chunk.name))->Total(Metric::kWall), 0);
 
@@ -128,6 +134,20 @@ TEST_F(ProfilerTest, ChunksAreReadableAloneAndTheOldestMakeRoom) {
   EXPECT_TRUE(profiler_.shelf().List().empty());
   EXPECT_TRUE(std::filesystem::exists(dir_.path() / "profile-mine.pb.gz"));
   EXPECT_FALSE(small.Read("../" + names[1]).ok());
+}
+
+TEST_F(ProfilerTest, AStopTellsOfAChunkThatCouldNotBeSaved) {
+  const std::filesystem::path local_dir = dir_.path() / "local";
+  profiler_.Reconfigure({.local_dir = local_dir});
+  ASSERT_TRUE(Succeeds(profiler_.Start("event=wall,chunktime=1s")));
+  std::filesystem::remove_all(local_dir);
+  test::WriteFile(local_dir, "in the way");
+  ASSERT_TRUE(test::WaitUntil([&] { return !profiler_.state().problem.ok(); }));
+  std::filesystem::remove(local_dir);
+  const Result<Profiler::Run> run = profiler_.Stop();
+  ASSERT_TRUE(Succeeds(run));
+  EXPECT_FALSE(run->files.empty());
+  EXPECT_THAT(run->problem.message(), ::testing::HasSubstr("profiler.local_dir"));
 }
 
 TEST_F(ProfilerTest, StartsAndStopsLeaveNothingAmongThreadsThatThrowAllocateAndExit) {
