@@ -29,6 +29,7 @@ void Pass::Request(Sweep& sweep) {
     request.mutable_fetch()->set_cursor(sweep.cursor);
     request.mutable_fetch()->set_max_bytes(context_.account->unit());
   }
+  context_.shuffle.Sign(request);
   sweep.tag = ++context_.last_tag;
   context_.shuffle.session().transport().Send({worker_.id, worker_.address, v1::Hello::FETCH, context_.lane},
                                               {.inbox = context_.inbox,

@@ -34,9 +34,10 @@ class Retry {
   Duration pause_{};
 };
 
-// Whether asking again, here or at another worker, can help.
+// Whether asking again, here or at another worker, can help. A worker's kDenied may pass: the token's file may
+// change, and the glance at the master that follows each failure renews the grant, or fails for good.
 inline bool IsPassing(const Status& failure) {
-  constexpr Code kLasting[] = {Code::kInvalid, Code::kNotFound, Code::kConflict, Code::kInternal};
+  constexpr Code kLasting[] = {Code::kInvalid, Code::kNotFound, Code::kConflict, Code::kInternal, Code::kOverQuota};
   return std::ranges::count(kLasting, failure.code()) == 0;
 }
 

@@ -26,16 +26,19 @@ Result<std::shared_ptr<Session>> Session::Open(const Options& options) {
   RETURN_IF_ERROR(parsed.status().WithContext("the list of masters"));
   std::vector<std::string> addresses;
   for (const HostPort& address : *parsed) addresses.push_back(address.ToString());
-  ASSIGN_OR_RETURN(auto master, MasterClient::Create(addresses));
-  return std::shared_ptr<Session>(new Session(options, std::move(master)));
+  for (const std::string& tag : options.worker_tags) RETURN_IF_ERROR(CheckName("tag", tag));
+  ASSIGN_OR_RETURN(Credentials credentials, Credentials::FromFiles(options.token_file, options.tls_ca_file));
+  ASSIGN_OR_RETURN(auto master, MasterClient::Create(addresses, credentials));
+  return std::shared_ptr<Session>(new Session(options, std::move(credentials), std::move(master)));
 }
 
-Session::Session(const Options& options, std::unique_ptr<MasterClient> master)
+Session::Session(const Options& options, Credentials credentials, std::unique_ptr<MasterClient> master)
     : options_(options),
+      credentials_(std::move(credentials)),
       master_(std::move(master)),
       budget_(std::make_shared<Budget>(options.memory)),
       // A third, so that there is time to try again, and then to try elsewhere.
-      transport_({options.application, options.timeout / 3}),
+      transport_({options.application, options.timeout / 3, credentials_}),
       lease_keeper_(StartBackground("croupier-lease", [this](const std::stop_token& stop) { KeepLease(stop); })) {}
 
 Result<std::shared_ptr<ShuffleView>> Session::CreateShuffle(std::uint64_t id, const v1::Shape& shape,
@@ -46,6 +49,7 @@ Result<std::shared_ptr<ShuffleView>> Session::CreateShuffle(std::uint64_t id, co
   *request.mutable_shape() = shape;
   request.set_keep_ms(keep_ms);
   request.set_call_id(RandomId());
+  request.mutable_tags()->Add(options_.worker_tags.begin(), options_.worker_tags.end());
   ASSIGN_OR_RETURN(const auto reply,
                    master_->CreateShuffle(request, {.timeout = timeout(), .retry_unavailable = true}));
   return Adopt(id, reply);

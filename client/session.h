@@ -23,6 +23,9 @@ class Session : public std::enable_shared_from_this<Session> {
     std::string masters;
     Duration timeout;
     Bytes memory;
+    std::string token_file;
+    std::string tls_ca_file;
+    std::vector<std::string> worker_tags;
   };
 
   static Result<std::shared_ptr<Session>> Open(const Options& options);
@@ -35,18 +38,20 @@ class Session : public std::enable_shared_from_this<Session> {
   Duration timeout() const { return options_.timeout; }
   // How long a task bears with a failing worker before it turns to another.
   Duration grace() const { return std::min<Duration>(timeout() / 4, std::chrono::seconds(2)); }
+  std::string token() const { return credentials_.token(); }
   MasterClient& master() { return *master_; }
   Transport& transport() { return transport_; }
   std::shared_ptr<Account> NewAccount() const { return std::make_shared<Account>(budget_); }
 
  private:
-  Session(const Options& options, std::unique_ptr<MasterClient> master);
+  Session(const Options& options, Credentials credentials, std::unique_ptr<MasterClient> master);
 
   Result<std::shared_ptr<ShuffleView>> Adopt(std::uint64_t id, const v1::ShuffleReply& reply);
   Result<v1::Lease> RenewLease(const CallOptions& options);
   void KeepLease(const std::stop_token& stop);
 
   const Options options_;
+  const Credentials credentials_;
   const std::unique_ptr<MasterClient> master_;
   const std::shared_ptr<Budget> budget_;
   Transport transport_;

@@ -50,7 +50,16 @@ Status ShuffleView::LearnLocked(const v1::PlacementUpdate& update) {
     workers_[id] = {id, worker.data_address(), worker.state() == v1::LOST,
                     std::chrono::milliseconds(worker.silent_ms())};
   }
+  grant_ = update.grant();
   return placement_.Apply(update);
+}
+
+void ShuffleView::Sign(v1::Request& request) const {
+  if (std::string token = session_->token(); !token.empty()) {
+    request.set_token(std::move(token));
+    const Lock lock(mutex_);
+    request.set_grant(grant_);
+  }
 }
 
 void ShuffleView::Distrust() {

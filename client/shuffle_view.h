@@ -58,6 +58,8 @@ class ShuffleView {
   Status Delete();
 
   Status Learn(const v1::PlacementUpdate& update);
+  // Adds the token and the grant that a worker will ask for.
+  void Sign(v1::Request& request) const;
   // Makes the next reader ask the master.
   void Distrust();
   // Asks the master for news of the slots and workers, unless that was just done. Waits briefly, and may learn nothing.
@@ -101,6 +103,7 @@ class ShuffleView {
   mutable std::mutex mutex_;
   Placement placement_;
   Ledger ledger_;
+  std::string grant_;
   std::map<WorkerId, WorkerInfo> workers_;
   TimePoint glanced_at_;
   TimePoint refreshed_at_;  // When the last successful refresh began.

@@ -59,6 +59,7 @@ void Stream::SendNext(Replica& replica) {
     call.bulk = frame->bytes;
     call.bulk_owner = frame;
   }
+  context_.shuffle.Sign(request);
   call.head = wire::EncodeHead(request, call.bulk.size());
   ++replica.sent;
   context_.shuffle.session().transport().Send({replica.worker.id, replica.worker.address, v1::Hello::PUSH,

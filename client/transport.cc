@@ -42,11 +42,13 @@ class Link : public std::enable_shared_from_this<Link> {
     request.mutable_hello()->set_worker(static_cast<std::uint64_t>(route_.worker));
     request.mutable_hello()->set_purpose(route_.purpose);
     request.mutable_hello()->set_application(options_.application);
+    request.set_token(options_.credentials.token());
     calls_.push_back({.head = wire::EncodeHead(request, 0)});
     calls_.push_back(std::move(first));
     Watch();
     const Result<HostPort> address = ParseHostPort(route_.address);
     if (!address.ok()) return Close({Code::kUnavailable, address.status().message()});
+    host_ = address->host;
     error_code not_numeric;
     const auto ip = asio::ip::make_address(address->host, not_numeric);
     if (!not_numeric) return Connect(std::vector{tcp::endpoint(ip, address->port)});
@@ -63,7 +65,7 @@ class Link : public std::enable_shared_from_this<Link> {
       moved_at_ = Now();
       if (timer_.expiry() > moved_at_ + options_.stall_limit) Watch();
     }
-    if (socket_ && !write_waits_) Write();
+    if (!write_waits_) Write();
   }
 
  private:
@@ -73,11 +75,19 @@ class Link : public std::enable_shared_from_this<Link> {
     asio::async_connect(events_, endpoints, [self = shared_from_this()](error_code error, const tcp::endpoint&) {
       if (!self->Survives(error)) return;
       self->events_.non_blocking(true, error);
-      self->socket_.emplace(self->events_.native_handle());
-      self->Expect(Stage::kPrefix, wire::kPrefixSize);
-      self->Write();
-      self->Read();
+      const TlsSource& tls = self->options_.credentials.tls;
+      self->socket_.emplace(self->events_.native_handle(), tls ? tls->Get()->Connect(self->host_) : nullptr);
+      self->Begin();
     });
+  }
+
+  void Begin() {
+    const Io io = socket_->Handshake();
+    if (io == Io::kClosed) return Close({Code::kUnavailable, socket_->problem()});
+    if (io != Io::kDone) return Wait(io, &Link::Begin);
+    Expect(Stage::kPrefix, wire::kPrefixSize);
+    Write();
+    Read();
   }
 
   void Write() {
@@ -195,6 +205,7 @@ class Link : public std::enable_shared_from_this<Link> {
   const Transport::Options& options_;
   const std::function<void()> on_close_;
   const std::uint64_t number_ = RandomId();
+  std::string host_;
   tcp::resolver resolver_;
   tcp::socket events_;
   asio::steady_timer timer_;
@@ -207,7 +218,7 @@ class Link : public std::enable_shared_from_this<Link> {
   std::size_t sent_ = 0;
   std::pair<std::string, std::shared_ptr<const void>> sending_;  // Owns what `parts_` points to.
   std::array<ByteView, 2> parts_;
-  bool write_waits_ = false;
+  bool write_waits_ = true;  // Also for the connection to open.
 
   Stage stage_ = Stage::kPrefix;
   MutableByteView wanted_;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "client/call.h"
+#include "common/security/credentials.h"
 
 namespace croupier::client {
 
@@ -19,6 +20,7 @@ class Transport {
   struct Options {
     std::string application;
     Duration stall_limit;
+    Credentials credentials;
   };
 
   explicit Transport(Options options);

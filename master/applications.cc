@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace croupier::master {
 namespace {
 
@@ -27,12 +29,12 @@ Result<milliseconds> LeaseLength(std::uint64_t keep_ms) {
 Status Applications::Restore(ShuffleKey key, const v1::ApplicationRecord& record) {
   if (by_id_.contains(record.id())) return {Code::kCorrupt, "an application is there twice"};
   ASSIGN_OR_RETURN(const milliseconds keep, LeaseLength(record.keep_ms()));
-  Insert(record.id(), key, keep);
+  Insert(record.id(), record.user(), key, keep);
   return {};
 }
 
-Application& Applications::Add(const std::string& id, ShuffleKey key, milliseconds keep) {
-  Application& application = Insert(id, key, keep);
+Application& Applications::Add(const std::string& id, const std::string& user, ShuffleKey key, milliseconds keep) {
+  Application& application = Insert(id, user, key, keep);
   Save(application);
   return application;
 }
@@ -62,6 +64,15 @@ Application* Applications::Renew(ShuffleKey key) {
   return found->second;
 }
 
+const Application* Applications::Find(ShuffleKey key) const {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? nullptr : found->second;
+}
+
+std::uint64_t Applications::CountOf(const std::string& user) const {
+  return std::ranges::count_if(by_id_, [&](const auto& entry) { return entry.second.user == user; });
+}
+
 std::vector<Application*> Applications::Expired() {
   const TimePoint now = clock_.Now();
   std::vector<Application*> expired;
@@ -71,8 +82,8 @@ std::vector<Application*> Applications::Expired() {
   return expired;
 }
 
-Application& Applications::Insert(const std::string& id, ShuffleKey key, milliseconds keep) {
-  Application& application = by_id_[id] = {.id = id, .key = key, .keep = keep, .last_call = clock_.Now()};
+Application& Applications::Insert(const std::string& id, const std::string& user, ShuffleKey key, milliseconds keep) {
+  Application& application = by_id_[id] = {.id = id, .user = user, .key = key, .keep = keep, .last_call = clock_.Now()};
   by_key_[key] = &application;
   return application;
 }
@@ -80,6 +91,7 @@ Application& Applications::Insert(const std::string& id, ShuffleKey key, millise
 void Applications::Save(const Application& application) {
   v1::ApplicationRecord record;
   record.set_id(application.id);
+  record.set_user(application.user);
   record.set_keep_ms(application.keep.count());
   journal_.Put(KeyOf(application), record);
 }

@@ -15,6 +15,7 @@ namespace croupier::master {
 
 struct Application {
   std::string id;
+  std::string user;  // Empty if no user created it.
   ShuffleKey key;
   std::chrono::milliseconds keep{};
   TimePoint last_call;
@@ -30,7 +31,7 @@ class Applications {
   // The lease starts anew.
   Status Restore(ShuffleKey key, const v1::ApplicationRecord& record);
 
-  Application& Add(const std::string& id, ShuffleKey key, std::chrono::milliseconds keep);
+  Application& Add(const std::string& id, const std::string& user, ShuffleKey key, std::chrono::milliseconds keep);
   void KeepAtLeast(Application& application, std::chrono::milliseconds keep);
 
   // Its shuffles must be gone.
@@ -40,13 +41,17 @@ class Applications {
   Application* Renew(const std::string& id);
   Application* Renew(ShuffleKey key);
 
+  // Null if there is none.
+  const Application* Find(ShuffleKey key) const;
+  std::uint64_t CountOf(const std::string& user) const;
+
   // Those whose lease has run out.
   std::vector<Application*> Expired();
 
   const std::map<std::string, Application>& by_id() const { return by_id_; }
 
  private:
-  Application& Insert(const std::string& id, ShuffleKey key, std::chrono::milliseconds keep);
+  Application& Insert(const std::string& id, const std::string& user, ShuffleKey key, std::chrono::milliseconds keep);
   void Save(const Application& application);
 
   const Clock& clock_;

@@ -20,13 +20,31 @@ Result<std::unique_ptr<DurableState>> DurableState::Load(Store& store, Duration 
   return state;
 }
 
+std::unique_ptr<DurableState> DurableState::StandBy(Store& store, Duration worker_timeout, const Clock& clock) {
+  std::unique_ptr<DurableState> state(new DurableState(store, worker_timeout, clock));
+  state->health_ = {Code::kUnavailable, "it is starting"};
+  return state;
+}
+
 void DurableState::Tick() {
   if (!Run([](StateMachine& machine) { machine.Expire(); }).ok()) Recover();
 }
 
 Status DurableState::Health() const {
   const std::lock_guard lock(mutex_);
-  return health_;
+  return machine_ == nullptr ? health_ : CheckTerm();
+}
+
+Status DurableState::CheckTerm() const {
+  ASSIGN_OR_RETURN(const std::uint64_t term, store_.Term());
+  return term == term_ ? Status() : Status(Code::kUnavailable, "it is loading the store");
+}
+
+void DurableState::Discard(Status cause) {
+  machine_.reset();
+  health_ = std::move(cause);
+  next_->outcome = health_;
+  std::exchange(next_, std::make_shared<Group>())->changed.notify_all();
 }
 
 DurableState::Statistics DurableState::statistics() const {
@@ -39,6 +57,10 @@ DurableState::Statistics DurableState::statistics() const {
 Status DurableState::Run(const std::function<void(StateMachine&)>& step) {
   std::unique_lock lock(mutex_);
   if (machine_ == nullptr) return health_;
+  if (Status current = CheckTerm(); !current.ok()) {
+    if (writing_ == nullptr) Discard(current);
+    return current;
+  }
   step(*machine_);
 
   const std::shared_ptr<Group> group = machine_->journal().empty() ? writing_ : next_;
@@ -66,10 +88,7 @@ void DurableState::WriteNextGroup(std::unique_lock<std::mutex>& lock) {
     next_->changed.notify_one();  // To be the next writer.
   } else {
     ++store_failures_;
-    machine_.reset();
-    health_ = CannotWrite(written);
-    next_->outcome = health_;
-    std::exchange(next_, std::make_shared<Group>())->changed.notify_all();
+    Discard(CannotWrite(written));
   }
   writing_->outcome = health_;
   std::exchange(writing_, nullptr)->changed.notify_all();
@@ -88,6 +107,7 @@ Status DurableState::Publish(const Changes& changes) {
 }
 
 Result<std::unique_ptr<StateMachine>> DurableState::ReadMachine() {
+  ASSIGN_OR_RETURN(term_, store_.Term());
   auto machine = std::make_unique<StateMachine>(worker_timeout_, clock_, RandomId());
   RETURN_IF_ERROR(
       store_.Scan([&](std::string_view key, std::string_view value) { return machine->Restore(key, value); }));
@@ -98,10 +118,18 @@ Result<std::unique_ptr<StateMachine>> DurableState::ReadMachine() {
 
 // Without a machine no call uses the store, so this needs no lock while it reads.
 void DurableState::Recover() {
+  std::unique_lock lock(mutex_);
+  if (machine_ != nullptr) return;
+  if (const auto term = store_.Term(); !term.ok()) {
+    health_ = term.status();
+    return;
+  }
   if (clock_.Now() < next_recovery_) return;
+  lock.unlock();
   auto machine = ReadMachine();
+  load_failure_ = machine.status();
   next_recovery_ = clock_.Now() + kRecoveryInterval;
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   if (machine.ok()) {
     machine_ = *std::move(machine);
     health_ = {};

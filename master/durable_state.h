@@ -4,7 +4,8 @@
 // even to a read, shows what a crash could undo. One of the waiting callers writes for all of them.
 //
 // If a write fails, the machine is discarded with every decision that was not yet durable. Calls fail with kUnavailable
-// until Tick has loaded a new one from the store, just as a restart would.
+// until Tick has loaded a new one from the store, just as a restart would. The same happens while another master
+// has the store.
 #pragma once
 
 #include <condition_variable>
@@ -32,11 +33,18 @@ class DurableState {
   // `store` and `clock` must outlive the result.
   static Result<std::unique_ptr<DurableState>> Load(Store& store, Duration worker_timeout, const Clock& clock);
 
-  // state.Call(&StateMachine::Commit, request)
+  // Starts without a machine. Tick loads one once it is this master's term.
+  static std::unique_ptr<DurableState> StandBy(Store& store, Duration worker_timeout, const Clock& clock);
+
+  // state.Call(&StateMachine::Commit, request). A failure of `check`, which sees the same state, is the answer instead.
   template <typename Request, typename Reply>
-  Result<Reply> Call(Result<Reply> (StateMachine::*call)(const Request&), const Request& request) {
+  Result<Reply> Call(Result<Reply> (StateMachine::*call)(const Request&), const Request& request,
+                     const std::function<Status(const StateMachine&)>& check = {}) {
     std::optional<Result<Reply>> answer;
-    RETURN_IF_ERROR(Run([&](StateMachine& machine) { answer.emplace((machine.*call)(request)); }));
+    RETURN_IF_ERROR(Run([&](StateMachine& machine) {
+      Status allowed = check ? check(machine) : Status();
+      answer.emplace(allowed.ok() ? (machine.*call)(request) : std::move(allowed));
+    }));
     return *std::move(answer);
   }
 
@@ -46,7 +54,9 @@ class DurableState {
   // These never wait for the store.
   Status Health() const;
   Statistics statistics() const;
-  ClusterId cluster() const { return cluster_; }
+  ClusterId cluster() const { return cluster_; }  // Only after Load.
+  // Why Tick last failed to load the store. For its thread.
+  const Status& load_failure() const { return load_failure_; }
 
  private:
   // The callers that one write serves.
@@ -63,12 +73,16 @@ class DurableState {
   Status Publish(const Changes& changes);
   Result<std::unique_ptr<StateMachine>> ReadMachine();
   void Recover();
+  Status CheckTerm() const;
+  void Discard(Status cause);
 
   Store& store_;
   const Duration worker_timeout_;
   const Clock& clock_;
   ClusterId cluster_{};
   TimePoint next_recovery_;  // Only Tick uses it.
+  Status load_failure_;
+  std::atomic<std::uint64_t> term_ = 0;  // In which the machine was loaded.
 
   mutable std::mutex mutex_;
   std::unique_ptr<StateMachine> machine_;  // Null exactly while `health_` is a failure.

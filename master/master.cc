@@ -2,8 +2,10 @@
 
 #include "common/base/sleep.h"
 #include "common/base/text.h"
+#include "common/daemon/log.h"
 #include "common/net/listener.h"
 #include "master/durable_state.h"
+#include "master/etcd/store.h"
 #include "master/monitor.h"
 #include "master/rocks_store.h"
 #include "master/service.h"
@@ -15,28 +17,56 @@ constexpr Duration kTickInterval = AwakeClock::kLongestStep / 4;
 
 }  // namespace
 
-Result<std::unique_ptr<Master>> Master::Start(const Options& options, const Clock& clock, const Lifecycle& lifecycle) {
+Result<std::unique_ptr<Master>> Master::Start(const Options& options, const Clock& clock, Lifecycle& lifecycle) {
   const Endpoints& endpoints = options.endpoints;
   std::unique_ptr<Master> master(new Master(clock));
-  RETURN_IF_ERROR(master->LoadState(options).WithContext("master.dir " + Quoted(options.dir.native())));
+  ASSIGN_OR_RETURN(const Security security, Security::Open(options.security));
+  const bool embedded = options.etcd.endpoints.empty();
+  RETURN_IF_ERROR(embedded ? master->LoadState(options).WithContext("master.dir " + Quoted(options.dir.native()))
+                           : master->StandBy(options));
   DurableState& state = *master->state_;
 
   ASSIGN_OR_RETURN(Listener http, Listen({endpoints.host, endpoints.http_port}, "master.http_port"));
+  const auto leader = std::bind_front(&Master::Leader, master.get());
   master->monitor_ = std::make_unique<Monitor>(state);
-  master->service_ = NewService(state, &master->monitor_->calls());
-  ASSIGN_OR_RETURN(master->rpc_, RpcServer::Start(endpoints.host, endpoints.rpc_port, "master", *master->service_));
-  master->info_ = {.id = ToString(state.cluster()),
-                   .rpc = {endpoints.advertise, master->rpc_->port()},
-                   .http = {endpoints.advertise, http.port}};
-  ASSIGN_OR_RETURN(master->http_, HttpServer::Start(std::move(http), master->monitor_->Routes(lifecycle)));
-  master->ticker_ = std::jthread([self = master.get()](const std::stop_token& stop) {
-    while (SleepUnlessStopped(stop, kTickInterval)) {
-      self->state_->Tick();
-      self->monitor_->Tick();
-      self->ticked_ = true;
-    }
+  master->service_ = NewService(state, master->monitor_->calls(), security.gate, leader);
+  {
+    const std::lock_guard lock(master->mutex_);
+    ASSIGN_OR_RETURN(master->rpc_,
+                     RpcServer::Start(endpoints.host, endpoints.rpc_port, "master", *master->service_, security.tls));
+    master->info_ = {.id = embedded ? ToString(state.cluster()) : fmt::format("m-{:012x}", RandomId() >> 16),
+                     .rpc = {endpoints.advertise, master->rpc_->port()},
+                     .http = {endpoints.advertise, http.port}};
+  }
+  HttpRoutes routes = master->monitor_->Routes();
+  routes.readiness = [&lifecycle, &state, leader, own = master->info_.rpc.ToString()] {
+    RETURN_IF_ERROR(lifecycle.Readiness());
+    const std::string address = leader();
+    return address.empty() || address == own ? state.Health() : Status();  // A standby serves by naming the leader.
+  };
+  ASSIGN_OR_RETURN(master->http_, HttpServer::Start(std::move(http), std::move(routes), security));
+
+  if (!embedded) master->election_->Enter(master->info_.rpc.ToString());
+  master->ticker_ = std::jthread([self = master.get(), &lifecycle](const std::stop_token& stop) {
+    while (SleepUnlessStopped(stop, kTickInterval)) self->Tick(lifecycle);
   });
   return master;
+}
+
+void Master::Tick(Lifecycle& lifecycle) {
+  state_->Tick();
+  monitor_->Tick();
+  ticked_ = true;
+  // As at the start with an embedded store. It also makes way for a newer master, which may read it.
+  const Status& failure = state_->load_failure();
+  if (election_ && (failure.code() == Code::kCorrupt || failure.code() == Code::kConflict)) {
+    lifecycle.RequestStop(failure.WithContext("master.etcd"));
+  }
+}
+
+std::string Master::Leader() const {
+  const std::lock_guard lock(mutex_);
+  return election_ ? election_->leader() : info_.rpc.ToString();
 }
 
 Lifecycle::Duties Master::Duties() {
@@ -54,6 +84,17 @@ Lifecycle::Duties Master::Duties() {
 Master::Master(const Clock& clock) : clock_(clock) {}
 
 Master::~Master() = default;
+
+Status Master::StandBy(const Options& options) {
+  if (!options.dir.empty() && HasRocksStore(options.dir) && !IsRetired(options.dir)) {
+    LogWarning("ignoring the store in master.dir; `croupier-master --move-store` moves it into etcd");
+  }
+  ASSIGN_OR_RETURN(etcd_, EtcdClient::Create(options.etcd));
+  election_ = std::make_unique<Election>(*etcd_, options.etcd.prefix);
+  store_ = NewEtcdStore(*etcd_, *election_, options.etcd.prefix);
+  state_ = DurableState::StandBy(*store_, options.worker_timeout, clock_);
+  return {};
+}
 
 Status Master::LoadState(const Options& options) {
   ASSIGN_OR_RETURN(store_, OpenRocksStore(options.dir));

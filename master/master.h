@@ -16,12 +16,14 @@
 namespace croupier::master {
 
 class DurableState;
+class Election;
+class EtcdClient;
 class Monitor;
 
 class Master {
  public:
   // `clock` and `lifecycle` must outlive it.
-  static Result<std::unique_ptr<Master>> Start(const Options& options, const Clock& clock, const Lifecycle& lifecycle);
+  static Result<std::unique_ptr<Master>> Start(const Options& options, const Clock& clock, Lifecycle& lifecycle);
   ~Master();
 
   const ReadyInfo& info() const { return info_; }
@@ -30,9 +32,17 @@ class Master {
  private:
   explicit Master(const Clock& clock);
   Status LoadState(const Options& options);
+  Status StandBy(const Options& options);
+  std::string Leader() const;
+  void Tick(Lifecycle& lifecycle);
+
+  mutable std::mutex mutex_;  // Calls arrive before `info_` is complete.
+  ReadyInfo info_;
 
   // In the order of starting. They stop in reverse.
   AwakeClock clock_;
+  std::unique_ptr<EtcdClient> etcd_;  // This and the next are null with the embedded store.
+  std::unique_ptr<Election> election_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<DurableState> state_;
   std::unique_ptr<Monitor> monitor_;
@@ -41,7 +51,6 @@ class Master {
   std::unique_ptr<HttpServer> http_;
   std::atomic<bool> ticked_ = true;
   std::jthread ticker_;
-  ReadyInfo info_;
 };
 
 }  // namespace croupier::master

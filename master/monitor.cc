@@ -15,15 +15,11 @@ constexpr std::size_t kReadings = 300;
 
 }  // namespace
 
-HttpRoutes Monitor::Routes(const Lifecycle& lifecycle) {
+HttpRoutes Monitor::Routes() {
   HttpRoutes routes;
   routes.pages = [this](const std::string& path) -> Result<HttpPage> {
     if (path == "/") return HttpPage{std::string(StatusPage()), HttpPage::kHtml};
     return path == "/status.json" ? StatusJson() : Status(Code::kNotFound, "");
-  };
-  routes.readiness = [this, &lifecycle] {
-    RETURN_IF_ERROR(lifecycle.Readiness());
-    return state_.Health();
   };
   routes.metrics = [this](prometheus::Registry& registry) { FillMetrics(registry); };
   return routes;
@@ -70,13 +66,14 @@ void Monitor::FillMetrics(prometheus::Registry& registry) const {
              static_cast<double>(statistics.store_writes));
   AddCounter(registry, "croupier_master_store_failures_total", "Failed writes to the store, and failed recoveries.",
              static_cast<double>(statistics.store_failures));
+  AddGauge(registry, "croupier_master_leading", "1 while this master answers calls.", statistics.census ? 1 : 0);
   if (!statistics.census) return;
   const Census& census = *statistics.census;
   const auto gauge = [&](const std::string& name, const std::string& help, std::uint64_t value) {
     AddGauge(registry, "croupier_master_" + name, help, static_cast<double>(value));
   };
   gauge("live_workers", "Workers that are neither lost nor draining.", census.live_workers);
-  gauge("lost_workers", "Workers that are lost and not yet forgotten.", census.lost_workers);
+  gauge("lost_workers", "Workers that are lost and not yet forgotten, but for drained ones.", census.lost_workers);
   gauge("applications", "Applications that hold a lease.", census.applications);
   gauge("shuffles", "Live shuffles.", census.shuffles);
   gauge("slots", "Slots of live shuffles, superseded ones too.", census.slots);

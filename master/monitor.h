@@ -14,8 +14,8 @@ class Monitor {
  public:
   explicit Monitor(DurableState& state) : state_(state) {}
 
-  // They refer to this object and to `lifecycle`.
-  HttpRoutes Routes(const Lifecycle& lifecycle);
+  // They refer to this object. Readiness is left to the caller.
+  HttpRoutes Routes();
   // Call it several times a second.
   void Tick();
   std::string Summary() const;  // One line.

@@ -13,11 +13,22 @@ namespace croupier::master {
 inline constexpr std::uint32_t kStoreFormat = 1;
 
 struct RecordKey {
-  enum class Kind : std::uint8_t { kCluster, kEra, kWorker, kCall, kApplication, kShuffle, kSlots, kLedgerEntry };
+  enum class Kind : std::uint8_t {
+    kCluster,
+    kEra,
+    kWorker,
+    kCall,
+    kApplication,
+    kShuffle,
+    kSlots,
+    kLedgerEntry,
+    kQuota
+  };
 
   Kind kind = Kind::kCluster;
-  ShuffleKey owner;          // The application or the shuffle, for kApplication and later kinds.
+  ShuffleKey owner;          // The application or the shuffle, from kApplication to kLedgerEntry.
   std::uint64_t number = 0;  // The era, worker id, call id, first slot or entry index.
+  std::string user;          // For kQuota.
 
   std::string Encode() const;
   static std::optional<RecordKey> Decode(std::string_view bytes);

@@ -13,6 +13,7 @@
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 #include "common/daemon/log.h"
+#include "common/fs/file_system.h"
 #include "common/rocks/options.h"
 
 namespace croupier::master {
@@ -132,7 +133,16 @@ class RocksStore final : public Store {
 
 }  // namespace
 
-Result<std::unique_ptr<Store>> OpenRocksStore(const fs::path& dir) {
+bool HasRocksStore(const fs::path& dir) { return ::access((dir / "store/CURRENT").c_str(), F_OK) == 0; }
+
+Status RetireRocksStore(const fs::path& dir) {
+  return NewPosixFileSystem()->WriteWhole(dir / "RETIRED",
+                                          "This store has been moved into etcd, and is out of date.\n");
+}
+
+bool IsRetired(const fs::path& dir) { return ::access((dir / "RETIRED").c_str(), F_OK) == 0; }
+
+Result<std::unique_ptr<Store>> OpenRocksStore(const fs::path& dir, bool even_if_retired) {
   std::error_code error;
   fs::create_directories(dir / "store", error);
   if (error) return Status::FromErrno(error.value(), "cannot create the store's directory");
@@ -142,6 +152,8 @@ Result<std::unique_ptr<Store>> OpenRocksStore(const fs::path& dir) {
     if (errno != EWOULDBLOCK) return Status::FromErrno(errno, "cannot lock the directory");
     return Status(Code::kConflict, "the directory is in use by another master; stop that one, or choose another");
   }
+  if (IsRetired(dir) && !even_if_retired)
+    return Status(Code::kConflict, "its store was moved into etcd; set master.etcd");
   if (::fsync(lock.get()) != 0) return Status::FromErrno(errno, "cannot sync the directory");
   ASSIGN_OR_RETURN(const bool is_new, IsNew(dir / "store"));
   return std::make_unique<RocksStore>(dir / "store", std::move(lock), is_new);

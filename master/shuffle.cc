@@ -93,7 +93,7 @@ Result<v1::PlacementUpdate> Shuffle::MoveSlot(const v1::MoveSlotRequest& request
           Code::kInvalid,
           fmt::format("{} has reached the limit of {} slots; write it as several smaller shuffles", name_, kMaxSlots));
     }
-    ASSIGN_OR_RETURN(const auto candidates, workers_.Candidates(record_.shape().replicas()));
+    ASSIGN_OR_RETURN(const auto candidates, workers_.Candidates(record_.shape().replicas(), record_.tags()));
     std::vector<WorkerId> failed;
     for (const std::uint64_t worker : request.failed_workers()) failed.push_back(WorkerId{worker});
     AddSlots(PlanSuccessors(candidates, id, placement_.slot(id), failed));

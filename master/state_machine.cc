@@ -37,6 +37,11 @@ Status CheckSameShape(const Shuffle& shuffle, const v1::Shape& wanted) {
                                        shuffle.name(), shape.maps(), shape.partitions(), shape.replicas())};
 }
 
+Status CheckUser(const std::string& user, const Application* application) {
+  if (application == nullptr || application->user == user) return {};
+  return {Code::kDenied, fmt::format("the application is not user {}'s; use its owner's token, or another name", user)};
+}
+
 }  // namespace
 
 StateMachine::StateMachine(Duration worker_timeout, const Clock& clock, std::uint64_t era)
@@ -50,6 +55,7 @@ StateMachine::StateMachine(Duration worker_timeout, const Clock& clock, std::uin
 Result<v1::ShuffleReply> StateMachine::CreateShuffle(const v1::CreateShuffleRequest& request) {
   RETURN_IF_ERROR(CheckApplicationId(request.application()));
   RETURN_IF_ERROR(CheckShape(request.shape()));
+  for (const std::string& tag : request.tags()) RETURN_IF_ERROR(CheckName("tag", tag));
   ASSIGN_OR_RETURN(const milliseconds keep, LeaseLength(request.keep_ms()));
   if (const auto served = calls_.Find(request.call_id()); served && !shuffles_.contains(*served)) {
     return Status(Code::kNotFound, fmt::format("{}/{} was created, but has been deleted since", request.application(),
@@ -62,12 +68,16 @@ Result<v1::ShuffleReply> StateMachine::CreateShuffle(const v1::CreateShuffleRequ
     shuffle = &shuffles_.at(application->shuffles.at(request.shuffle()));
     RETURN_IF_ERROR(CheckSameShape(*shuffle, request.shape()));
   } else {
-    ASSIGN_OR_RETURN(const auto candidates, workers_.Candidates(request.shape().replicas()));
-    if (application == nullptr) application = &applications_.Add(request.application(), keys_.Issue(), keep);
+    RETURN_IF_ERROR(quotas_.CheckBytes(request.user()));
+    if (application == nullptr) RETURN_IF_ERROR(quotas_.CheckNewApplication(request.user()));
+    ASSIGN_OR_RETURN(const auto candidates, workers_.Candidates(request.shape().replicas(), request.tags()));
+    if (application == nullptr)
+      application = &applications_.Add(request.application(), request.user(), keys_.Issue(), keep);
     v1::ShuffleRecord record;
     ToProto(application->key, record.mutable_application_key());
     record.set_number(request.shuffle());
     *record.mutable_shape() = request.shape();
+    *record.mutable_tags() = request.tags();
     shuffle = &AddShuffle(*application, keys_.Issue(), record);
     shuffle->Create(candidates);
   }
@@ -159,17 +169,41 @@ Result<v1::HeartbeatReply> StateMachine::Heartbeat(const v1::HeartbeatRequest& r
   }
   RETURN_IF_ERROR(workers_.Hear(request, reply.unknown_size()));
   reply.set_draining(workers_.IsDraining(WorkerId{request.worker().id()}));
+  ApplyQuotas(request, reply);
   return reply;
 }
 
-Result<v1::ClusterStatus> StateMachine::GetStatus(const v1::GetStatusRequest& /*request*/) {
+void StateMachine::ApplyQuotas(const v1::HeartbeatRequest& heartbeat, v1::HeartbeatReply& reply) {
+  Quotas::Usage usage;
+  for (int i = 0; i < std::min(heartbeat.held_size(), heartbeat.held_bytes_size()); ++i) {
+    const Application* application = ApplicationOf(FromProto(heartbeat.held(i)));
+    if (application != nullptr && !application->user.empty()) usage[application->user] += heartbeat.held_bytes(i);
+  }
+  quotas_.Report(WorkerId{heartbeat.worker().id()}, usage);
+
+  for (const auto& [user, bytes] : usage) {
+    const Status within = quotas_.CheckBytes(user);
+    if (within.ok()) continue;
+    v1::OverQuota& refusal = *reply.add_over_quota();
+    refusal.set_reason(within.message());
+    for (const v1::ShuffleKey& key : heartbeat.held()) {
+      const Application* application = ApplicationOf(FromProto(key));
+      if (application != nullptr && application->user == user) *refusal.add_shuffles() = key;
+    }
+  }
+}
+
+Result<v1::ClusterStatus> StateMachine::GetStatus(const v1::GetStatusRequest& request) {
   const TimePoint now = clock_.Now();
   v1::ClusterStatus status;
   status.set_cluster(static_cast<std::uint64_t>(cluster_));
   workers_.Describe(&status);
+  quotas_.Describe(request.user(), &status);
   for (const auto& [id, application] : applications_.by_id()) {
+    if (!request.user().empty() && application.user != request.user()) continue;
     v1::ApplicationStatus* described = status.add_applications();
     described->set_id(id);
+    described->set_user(application.user);
     described->set_expires_in_ms(duration_cast<milliseconds>(std::max(application.expiry(), now) - now).count());
     for (const auto& [number, key] : application.shuffles) shuffles_.at(key).Describe(described->add_shuffles());
   }
@@ -181,12 +215,31 @@ Result<v1::DrainReply> StateMachine::Drain(const v1::DrainRequest& request) {
   return v1::DrainReply();
 }
 
+Result<v1::SetQuotaReply> StateMachine::SetQuota(const v1::SetQuotaRequest& request) {
+  RETURN_IF_ERROR(quotas_.Change(request.user(), request.change()));
+  return v1::SetQuotaReply();
+}
+
+Status StateMachine::CheckOwner(const std::string& user, const std::string& application) const {
+  const auto found = applications_.by_id().find(application);
+  return CheckUser(user, found == applications_.by_id().end() ? nullptr : &found->second);
+}
+
+Status StateMachine::CheckOwner(const std::string& user, const v1::ShuffleKey& key) const {
+  return CheckUser(user, ApplicationOf(FromProto(key)));
+}
+
+const Application* StateMachine::ApplicationOf(ShuffleKey key) const {
+  const auto found = shuffles_.find(key);
+  return applications_.Find(found == shuffles_.end() ? key : FromProto(found->second.record().application_key()));
+}
+
 void StateMachine::Expire() {
   for (Application* application : applications_.Expired()) {
     journal_.Tell(fmt::format("deleted application {}: its lease ran out", Quoted(application->id)));
     EndApplication(*application);
   }
-  workers_.Expire();
+  for (const WorkerId lost : workers_.Expire()) quotas_.Report(lost, {});
   calls_.ForgetOld();
 }
 
@@ -194,7 +247,7 @@ Census StateMachine::TakeCensus() const {
   constexpr std::size_t kLargestShown = 50;
   Census census{.live_workers = workers_.Count(v1::LIVE),
                 .draining_workers = workers_.Count(v1::DRAINING),
-                .lost_workers = workers_.Count(v1::LOST),
+                .lost_workers = workers_.Count(v1::LOST) - workers_.CountRetired(),
                 .applications = applications_.by_id().size(),
                 .shuffles = shuffles_.size(),
                 .moves = moves_,

@@ -13,6 +13,7 @@
 #include "master/applications.h"
 #include "master/issued_keys.h"
 #include "master/journal.h"
+#include "master/quotas.h"
 #include "master/served_calls.h"
 #include "master/shuffle.h"
 #include "master/workers.h"
@@ -60,6 +61,11 @@ class StateMachine {
   Result<v1::HeartbeatReply> Heartbeat(const v1::HeartbeatRequest& request);
   Result<v1::ClusterStatus> GetStatus(const v1::GetStatusRequest& request);
   Result<v1::DrainReply> Drain(const v1::DrainRequest& request);
+  Result<v1::SetQuotaReply> SetQuota(const v1::SetQuotaRequest& request);
+
+  // kDenied if the application exists and is not this user's. A key may be its own, or one of its shuffles'.
+  Status CheckOwner(const std::string& user, const std::string& application) const;
+  Status CheckOwner(const std::string& user, const v1::ShuffleKey& key) const;
 
   // Ends what has run out. Nothing expires anywhere else.
   void Expire();
@@ -71,6 +77,9 @@ class StateMachine {
  private:
   Status RestoreRecord(const RecordKey& key, std::string_view value);
   Status RestoreShuffle(ShuffleKey key, const v1::ShuffleRecord& record);
+
+  const Application* ApplicationOf(ShuffleKey key) const;
+  void ApplyQuotas(const v1::HeartbeatRequest& heartbeat, v1::HeartbeatReply& reply);
 
   // These restart the application's lease.
   Result<Application*> UseApplication(const std::string& id);
@@ -88,6 +97,7 @@ class StateMachine {
   ServedCalls calls_;
   Workers workers_;
   Applications applications_;
+  Quotas quotas_{applications_, journal_};
   std::map<ShuffleKey, Shuffle> shuffles_;
   std::uint64_t moves_ = 0;
   std::uint64_t lost_attempts_ = 0;

@@ -64,7 +64,8 @@ Status StateMachine::FinishRestore() {
 }
 
 Status StateMachine::RestoreRecord(const RecordKey& key, std::string_view value) {
-  if (key.kind > Kind::kShuffle && !shuffles_.contains(key.owner)) return {Code::kCorrupt, "a shuffle is missing"};
+  if ((key.kind == Kind::kSlots || key.kind == Kind::kLedgerEntry) && !shuffles_.contains(key.owner))
+    return {Code::kCorrupt, "a shuffle is missing"};
   switch (key.kind) {
     case Kind::kCluster:
       break;
@@ -90,6 +91,11 @@ Status StateMachine::RestoreRecord(const RecordKey& key, std::string_view value)
     case Kind::kShuffle: {
       ASSIGN_OR_RETURN(const auto record, Parse<v1::ShuffleRecord>(value));
       return RestoreShuffle(key.owner, record);
+    }
+    case Kind::kQuota: {
+      ASSIGN_OR_RETURN(const auto record, Parse<v1::Quota>(value));
+      quotas_.Restore(key.user, record);
+      return CheckName("user name", key.user);
     }
     case Kind::kSlots: {
       ASSIGN_OR_RETURN(const auto record, Parse<v1::PlacementUpdate>(value));

@@ -32,6 +32,10 @@ class Store {
   // Applies all of `mutations` in order, or none, and returns once they would survive a power cut.
   // After a failure either may be the case, and the caller must Scan before it writes again.
   virtual Status Write(std::span<const Mutation> mutations) = 0;
+
+  // Fails, with kUnavailable, while another master may be using the store. The number changes once another could have:
+  // what a Scan showed holds only as long as it stays the same. Any thread may call this, and it never waits.
+  virtual Result<std::uint64_t> Term() const { return 0; }
 };
 
 }  // namespace croupier::master

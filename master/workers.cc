@@ -32,6 +32,10 @@ bool HadProblem(const v1::WorkerReport& report, const std::string& path) {
       report.disks(), [&](const v1::DiskStatus& disk) { return disk.path() == path && !disk.problem().empty(); });
 }
 
+bool HasAll(const Tags& present, const Tags& wanted) {
+  return std::ranges::all_of(wanted, [&](const std::string& tag) { return std::ranges::count(present, tag) > 0; });
+}
+
 Candidate ToCandidate(const v1::WorkerReport& report) {
   Candidate candidate{.id = WorkerId{report.id()}, .zone = report.zone(), .disks = 0};
   for (const v1::DiskStatus& disk : report.disks()) {
@@ -103,7 +107,8 @@ Status Workers::Drain(WorkerId id, bool draining) {
   return {};
 }
 
-void Workers::Expire() {
+std::vector<WorkerId> Workers::Expire() {
+  std::vector<WorkerId> lost;
   const TimePoint now = clock_.Now();
   for (auto next = workers_.begin(); next != workers_.end();) {
     Worker& worker = next->second;
@@ -113,6 +118,7 @@ void Workers::Expire() {
       Save(worker);
       journal_.Warn(fmt::format("{} is lost: no heartbeat for {}s", Name(worker.report), Milliseconds(silence) / 1000));
     }
+    if (worker.lost) lost.push_back(next->first);
     if (worker.lost && worker.slots == 0 && silence >= kForgetAfter) {
       journal_.Erase(KeyOf(worker.report.id()));
       journal_.Tell(fmt::format("{} is forgotten", Name(worker.report)));
@@ -121,19 +127,23 @@ void Workers::Expire() {
       ++next;
     }
   }
+  return lost;
 }
 
-Result<std::vector<Candidate>> Workers::Candidates(std::uint32_t replicas) const {
+Result<std::vector<Candidate>> Workers::Candidates(std::uint32_t replicas, const Tags& tags) const {
   const TimePoint now = clock_.Now();
   const Duration patience = kOverdueIntervals * interval_;
   std::vector<Candidate> candidates;
   std::size_t unheard = 0;
   std::size_t stopping = 0;
   std::size_t full = 0;
+  std::size_t untagged = 0;
   for (const auto& [id, worker] : workers_) {
     if (worker.lost || worker.draining) continue;
     if (!worker.heard) {
       ++unheard;
+    } else if (!HasAll(worker.report.tags(), tags)) {
+      ++untagged;
     } else if (worker.stopping) {
       ++stopping;
     } else if (Candidate candidate = ToCandidate(worker.report); candidate.disks == 0) {
@@ -153,6 +163,12 @@ Result<std::vector<Candidate>> Workers::Candidates(std::uint32_t replicas) const
   if (candidates.size() >= replicas) return candidates;
   if (workers_.empty()) {
     return Status(Code::kUnavailable, "no worker has registered; start one with this master in worker.masters");
+  }
+  if (untagged > 0 && workers_.size() - untagged < replicas) {
+    return Status(
+        starting ? Code::kUnavailable : Code::kConflict,
+        fmt::format("{} of the {} workers needed have the tags {}; see worker.tags in `croupier status --json`",
+                    workers_.size() - untagged, replicas, fmt::join(tags, ",")));
   }
   if (workers_.size() < replicas) {
     return Status(starting ? Code::kUnavailable : Code::kConflict,
@@ -196,6 +212,12 @@ void Workers::Describe(v1::ClusterStatus* status) const {
 
 std::size_t Workers::Count(v1::WorkerState state) const {
   return std::ranges::count_if(workers_, [state](const auto& entry) { return entry.second.state() == state; });
+}
+
+std::size_t Workers::CountRetired() const {
+  return std::ranges::count_if(workers_, [](const auto& entry) {
+    return entry.second.lost && entry.second.draining && entry.second.slots == 0;
+  });
 }
 
 // Otherwise a late heartbeat of a dead worker would make the one that replaced it lost.

@@ -15,6 +15,8 @@
 
 namespace croupier::master {
 
+using Tags = google::protobuf::RepeatedPtrField<std::string>;
+
 class Workers {
  public:
   Workers(Duration timeout, const Clock& clock, Journal& journal);
@@ -31,11 +33,13 @@ class Workers {
   Status Drain(WorkerId id, bool draining);
   bool IsDraining(WorkerId id) const { return workers_.at(id).draining; }
 
-  // Marks the silent as lost, and forgets those that have long been lost and have no slot.
-  void Expire();
+  // Marks the silent as lost, and forgets those that have long been lost and have no slot. Returns all
+  // that are lost.
+  std::vector<WorkerId> Expire();
 
-  // Those that take writes, if they are enough for `replicas`. kUnavailable if waiting may help; else kConflict.
-  Result<std::vector<Candidate>> Candidates(std::uint32_t replicas) const;
+  // Those that take writes and have all `tags`, if they are enough for `replicas`. kUnavailable if waiting may help;
+  // else kConflict.
+  Result<std::vector<Candidate>> Candidates(std::uint32_t replicas, const Tags& tags = {}) const;
 
   // Count the slots of live shuffles. Their workers must be known.
   bool Knows(WorkerId id) const { return workers_.contains(id); }
@@ -46,6 +50,7 @@ class Workers {
   void Describe(v1::ClusterStatus* status) const;
   std::size_t size() const { return workers_.size(); }
   std::size_t Count(v1::WorkerState state) const;
+  std::size_t CountRetired() const;  // Lost ones that were drained and hold nothing.
   // What all workers have moved while this master has been hearing them.
   std::uint64_t pushed_bytes() const { return pushed_bytes_; }
   std::uint64_t fetched_bytes() const { return fetched_bytes_; }

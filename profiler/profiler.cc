@@ -33,7 +33,7 @@ Profiler::Profiler(Config config, Host host) : host_(std::move(host)), config_(s
 
 Profiler::~Profiler() { (void)Stop(); }
 
-Status Profiler::Start(const std::string& given) {
+Status Profiler::Start(const std::string& given, bool automatic) {
   const std::lock_guard control(control_);
   const State before = state();
   if (!before.enabled)
@@ -57,7 +57,7 @@ Status Profiler::Start(const std::string& given) {
       started = Status::FromErrno(error, "profiling is not supported here");
   }
   const std::lock_guard lock(mutex_);
-  state_ = {.running = started.ok(), .options = text, .problem = started};
+  state_ = {.running = started.ok(), .automatic = automatic && started.ok(), .options = text, .problem = started};
   RETURN_IF_ERROR(started);
   if (options.lock) SampleLockWaits(agent, *options.lock);
   if (options.alloc) {
@@ -103,7 +103,7 @@ Result<Profiler::Run> Profiler::Stop() {
   std::erase_if(run.files, [this](const Shelf::Entry& entry) { return saved_ == 0 || entry.name < first_file_; });
   run.evicted = saved_ - std::min(saved_, run.files.size());
   const std::lock_guard lock(mutex_);
-  state_.running = false;
+  state_.running = state_.automatic = false;
   run.problem = state_.problem;
   if (run.files.empty()) RETURN_IF_ERROR(run.problem);
   return run;
@@ -186,6 +186,15 @@ Profiler::State Profiler::state() const {
     state.options = config_.options;
   }
   return state;
+}
+
+Result<std::string> Profiler::Read(const std::string& name) const {
+  Result<std::string> content = shelf().Read(name);
+  if (content.ok()) return content;
+  std::unique_lock lock(mutex_);
+  const Shelf last = run_shelf_;
+  lock.unlock();
+  return last.dir.empty() ? content : last.Read(name);
 }
 
 Shelf Profiler::shelf() const {

@@ -23,6 +23,8 @@ class Profiler {
     std::filesystem::path local_dir;
     std::string options = "event=cpu,interval=10ms";
     Bytes max_size{kGiB};
+
+    bool operator==(const Config&) const = default;
   };
 
   struct Host {
@@ -34,6 +36,7 @@ class Profiler {
   struct State {
     bool enabled = false;
     bool running = false;
+    bool automatic = false;  // As its start said.
     std::string options;
     Duration elapsed{};
     std::filesystem::path local_dir;
@@ -51,7 +54,7 @@ class Profiler {
   ~Profiler();
 
   // Empty `options` means those of the config. kConflict while disabled or running.
-  Status Start(const std::string& options);
+  Status Start(const std::string& options, bool automatic = false);
   // kConflict unless running. A run that saved nothing is a failure.
   Result<Run> Stop();
   // A running profile goes on as it began, unless this disables it.
@@ -59,6 +62,8 @@ class Profiler {
 
   State state() const;
   Shelf shelf() const;
+  // A file of the shelf, or of the last run, which may have used another. kNotFound if there is none.
+  Result<std::string> Read(const std::string& name) const;
 
  private:
   Status Load();

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/security/gate.h"
 #include "profiler/profiler.h"
 
 namespace grpc {
@@ -11,6 +12,6 @@ class Service;
 
 namespace croupier::worker {
 
-std::shared_ptr<grpc::Service> NewAdminService(profiler::Profiler& profiler);
+std::shared_ptr<grpc::Service> NewAdminService(profiler::Profiler& profiler, const Gate& gate);
 
 }  // namespace croupier::worker

@@ -28,8 +28,8 @@ Status Heartbeat::CheckCluster(MasterClient& master, FileSystem& fs, const std::
 }
 
 Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(MasterClient& master, Storage& storage, Reporter reporter,
-                                                    DrainSwitch drain, Lifecycle& lifecycle) {
-  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(master, storage, std::move(reporter), std::move(drain)));
+                                                    Obeyer obey, Lifecycle& lifecycle) {
+  std::unique_ptr<Heartbeat> heartbeat(new Heartbeat(master, storage, std::move(reporter), std::move(obey)));
   while (true) {
     const Status outcome = heartbeat->Beat(lifecycle.stop_token());
     if (!outcome.ok() && outcome.code() != Code::kTimeout && outcome.code() != Code::kUnavailable) {
@@ -37,6 +37,7 @@ Result<std::unique_ptr<Heartbeat>> Heartbeat::Start(MasterClient& master, Storag
     }
     heartbeat->LogChange(outcome);
     if (outcome.ok()) break;
+    Lifecycle::AnnounceWaiting("waiting to register: " + outcome.message());
     lifecycle.WaitForStop(heartbeat->interval_);
   }
   heartbeat->thread_ = std::jthread(std::bind_front(&Heartbeat::Run, heartbeat.get()));
@@ -56,14 +57,17 @@ v1::HeartbeatRequest Heartbeat::Request() const {
   v1::HeartbeatRequest request;
   request.set_cluster(static_cast<std::uint64_t>(storage_.cluster()));
   *request.mutable_worker() = reporter_();
-  for (const ShuffleKey key : storage_.Held()) ToProto(key, request.add_held());
+  for (const ShuffleKey key : storage_.Held()) {
+    ToProto(key, request.add_held());
+    request.add_held_bytes(storage_.SizeOf(key));
+  }
   return request;
 }
 
 Status Heartbeat::Beat(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const auto reply, master_.Heartbeat(Request(), {.timeout = kCallTimeout, .stop = stop}));
   if (storage_.cluster() == ClusterId{}) RETURN_IF_ERROR(storage_.JoinCluster(ClusterId{reply.cluster()}));
-  drain_(reply.draining());
+  obey_(reply);
   interval_ = std::chrono::milliseconds(std::clamp<std::uint64_t>(reply.interval_ms(), 10, 10'000));
   for (const v1::ShuffleKey& key : reply.ended()) storage_.Delete(FromProto(key));
   if (const int before = std::exchange(unknown_, reply.unknown_size()); unknown_ > before) {

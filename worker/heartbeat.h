@@ -14,7 +14,7 @@ namespace croupier::worker {
 class Heartbeat {
  public:
   using Reporter = std::function<v1::WorkerReport()>;
-  using DrainSwitch = std::function<void(bool)>;
+  using Obeyer = std::function<void(const v1::HeartbeatReply&)>;  // Passes on what is not about storage.
 
   // Refuses directories of another cluster before anything in them is touched, if a master answers soon.
   static Status CheckCluster(MasterClient& master, FileSystem& fs, const std::vector<Path>& dirs);
@@ -22,13 +22,13 @@ class Heartbeat {
   // Returns once a master has registered the worker; kCancelled if the daemon is stopped first. A later refusal, as
   // from another cluster's master, is logged, and the worker goes on serving what it holds.
   static Result<std::unique_ptr<Heartbeat>> Start(MasterClient& master, Storage& storage, Reporter reporter,
-                                                  DrainSwitch drain, Lifecycle& lifecycle);
+                                                  Obeyer obey, Lifecycle& lifecycle);
   // Tells the master that the worker is stopping, if one answers at once.
   ~Heartbeat();
 
  private:
-  Heartbeat(MasterClient& master, Storage& storage, Reporter reporter, DrainSwitch drain)
-      : master_(master), storage_(storage), reporter_(std::move(reporter)), drain_(std::move(drain)) {}
+  Heartbeat(MasterClient& master, Storage& storage, Reporter reporter, Obeyer obey)
+      : master_(master), storage_(storage), reporter_(std::move(reporter)), obey_(std::move(obey)) {}
 
   v1::HeartbeatRequest Request() const;
   Status Beat(const std::stop_token& stop);
@@ -38,7 +38,7 @@ class Heartbeat {
   MasterClient& master_;
   Storage& storage_;
   const Reporter reporter_;
-  const DrainSwitch drain_;
+  const Obeyer obey_;
   Duration interval_ = std::chrono::milliseconds(200);
   Code last_outcome_ = Code::kOk;
   int unknown_ = 0;

@@ -11,6 +11,12 @@ void Options::Declare(Settings& settings) {
   endpoints.Declare(Role::kWorker, settings);
   settings.Add("worker.data_port", &data_port, "Port for pushes and fetches; 0 picks a free one.");
   settings.Add("worker.zone", &zone, "A rack or the like. Replicas go to different zones where they can.");
+  const auto parse_tags = [](const Words& words) -> Result<Words> {
+    for (const std::string& word : words) RETURN_IF_ERROR(CheckName("tag", word));
+    return words;
+  };
+  settings.Add("worker.tags", &tags, SettingType<Words>{"list of words", true, parse_tags, std::identity()},
+               "Labels by which applications choose their workers.");
   settings
       .Add("worker.memory", &memory,
            "Limit for the whole process, arena included, from 128MiB up. auto is half the cgroup's limit or, without "
@@ -42,6 +48,7 @@ void Options::Declare(Settings& settings) {
       .AtLeast(Bytes{kKiB});
   settings.Add("worker.debug.heap_buffers", &heap_buffers,
                "Takes each buffer from the heap, for memory checkers. Slow, and may pass worker.memory.");
+  security.Declare(settings, endpoints.host, true);
 }
 
 }  // namespace croupier::worker

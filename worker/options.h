@@ -8,6 +8,7 @@
 
 #include "common/config/settings.h"
 #include "common/daemon/daemon.h"
+#include "common/daemon/security.h"
 #include "common/sizing/machine.h"
 #include "profiler/profiler.h"
 
@@ -18,6 +19,8 @@ struct Options {
   Endpoints endpoints;
   std::uint16_t data_port = 9095;
   std::string zone;
+  std::vector<std::string> tags;
+  Security::Options security;
   std::vector<std::filesystem::path> dirs;
   Bytes memory;
   std::filesystem::path buffer_dir = "/dev/shm";

@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/config/units.h"
 #include "common/daemon/log.h"
+#include "common/proto/convert.h"
 #include "worker/admin_service.h"
 
 namespace croupier::worker {
@@ -64,7 +65,8 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
   ASSIGN_OR_RETURN(Listener http, Listen({endpoints.host, endpoints.http_port}, "worker.http_port"));
   std::vector<std::string> masters(options_.masters.size());
   std::ranges::transform(options_.masters, masters.begin(), &HostPort::ToString);
-  ASSIGN_OR_RETURN(master_, MasterClient::Create(masters));
+  ASSIGN_OR_RETURN(const Security security, Security::Open(options_.security));
+  ASSIGN_OR_RETURN(master_, MasterClient::Create(masters, security.AsWorker()));
   RETURN_IF_ERROR(Heartbeat::CheckCluster(*master_, fs, options_.dirs));
   const Storage::Options storage{options_.dirs,
                                  options_.buffer_dir,
@@ -76,18 +78,16 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
                                  WorkerMemory::DirtyLimit(options_.machine, options_.memory),
                                  options_.heap_buffers};
   ASSIGN_OR_RETURN(storage_, Storage::Open(fs, clock, storage));
-  ASSIGN_OR_RETURN(service_, DataService::Create(*storage_, memory, options_.heap_buffers));
+  ASSIGN_OR_RETURN(service_, DataService::Create(*storage_, memory, options_.heap_buffers, security));
   const auto arena = [this] {
     return fmt::format("its arena holds {} of {} beside that", DescribeBytes({storage_->pool().used()}),
                        DescribeBytes({storage_->pool().capacity()}));
   };
   profiler_ = std::make_unique<profiler::Profiler>(
       options_.profiler, profiler::Profiler::Host{ToString(storage_->worker()), "worker.profiler", arena});
-  if (const Status started = options_.profile_from_start ? profiler_->Start("") : Status(); !started.ok()) {
-    LogWarning("cannot start profiling: {}", started.message());
-  }
-  admin_ = NewAdminService(*profiler_);
-  ASSIGN_OR_RETURN(rpc_, RpcServer::Start(endpoints.host, endpoints.rpc_port, "worker", *admin_));
+  if (options_.profile_from_start) Autostart();
+  admin_ = NewAdminService(*profiler_, security.gate);
+  ASSIGN_OR_RETURN(rpc_, RpcServer::Start(endpoints.host, endpoints.rpc_port, "worker", *admin_, security.tls));
   info_ = {.id = ToString(storage_->worker()),
            .rpc = {endpoints.advertise, rpc_->port()},
            .http = {endpoints.advertise, http.port},
@@ -98,7 +98,7 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
   HttpRoutes routes{.pages = std::bind_front(&Monitor::Page, monitor()),
                     .readiness = [&lifecycle] { return lifecycle.Readiness(); },
                     .metrics = std::bind_front(&Monitor::FillMetrics, monitor())};
-  ASSIGN_OR_RETURN(http_, HttpServer::Start(std::move(http), std::move(routes)));
+  ASSIGN_OR_RETURN(http_, HttpServer::Start(std::move(http), std::move(routes), security));
   ticker_ = std::jthread([this](const std::stop_token& stop) {
     ::pthread_setname_np(::pthread_self(), "ticker");
     while (SleepUnlessStopped(stop, kTickInterval)) {
@@ -108,8 +108,15 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
     }
   });
   const auto report = [this] { return Report(); };
-  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report,
-                                                std::bind_front(&DataService::SetDraining, service_.get()), lifecycle));
+  const auto obey = [this](const v1::HeartbeatReply& reply) {
+    service_->SetDraining(reply.draining());
+    std::map<ShuffleKey, std::string> reasons;
+    for (const v1::OverQuota& user : reply.over_quota()) {
+      for (const v1::ShuffleKey& key : user.shuffles()) reasons[FromProto(key)] = user.reason();
+    }
+    service_->SetOverQuota(std::move(reasons));
+  };
+  ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report, obey, lifecycle));
   return {};
 }
 
@@ -137,6 +144,7 @@ v1::WorkerReport Worker::Report() const {
   report.set_http_address(info_.http.ToString());
   report.set_data_address(info_.data.value_or(HostPort()).ToString());
   report.set_zone(Escaped(options_.zone));
+  report.mutable_tags()->Add(options_.tags.begin(), options_.tags.end());
   for (const DiskReport& disk : storage_->ReportDisks()) {
     v1::DiskStatus& status = *report.add_disks();
     status.set_path(Escaped(disk.path.native()));
@@ -163,17 +171,23 @@ Lifecycle::Duties Worker::Duties() {
           .reload = std::bind_front(&Worker::Reload, this)};
 }
 
+void Worker::Autostart() {
+  if (const Status started = profiler_->Start("", /*automatic=*/true); !started.ok())
+    LogWarning("cannot start profiling: {}", started.message());
+}
+
 Status Worker::Reload(const SettingsLoader& load) {
   Options fresh;
   Settings settings;
   fresh.Declare(settings);
   RETURN_IF_ERROR(load(settings));
+  if (fresh.profiler.local_dir == fresh.dirs.front() / "profiler")
+    fresh.profiler.local_dir = options_.dirs.front() / "profiler";
+  if (std::exchange(profiling_, {fresh.profiler, fresh.profile_from_start}) == profiling_) return {};
   // A profile that the settings started follows them. One that an operator started goes on as it began.
-  if (std::exchange(profiles_always_, fresh.profile_from_start)) (void)profiler_->Stop();
+  if (profiler_->state().automatic) (void)profiler_->Stop();
   profiler_->Reconfigure(fresh.profiler);
-  if (const Status started = profiles_always_ ? profiler_->Start("") : Status(); !started.ok()) {
-    LogWarning("cannot start profiling: {}", started.message());
-  }
+  if (fresh.profile_from_start) Autostart();
   return {};
 }
 

@@ -4,7 +4,7 @@ croupier_library(croupier_commands
           lines.cc local.cc local_daemon.cc
           options.cc output.cc plan.cc
           profile_control.cc profile_files.cc profile_local.cc profile_report.cc progress.cc
-          read.cc status.cc stop_signals.cc workers.cc write.cc
+          quota.cc read.cc status.cc stop_signals.cc token.cc workers.cc write.cc
   DEPS croupier_admin_grpc croupier_client croupier_net croupier_profiles croupier_rpc croupier_units croupier_wire
        croupier_sizing croupier_status CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -9,13 +9,14 @@ namespace croupier::cli {
 
 using Stub = v1::WorkerAdmin::Stub;
 
-AdminClient::AdminClient(std::string address, Duration timeout)
-    : address_(std::move(address)), timeout_(timeout), channel_(NewChannel(address_)) {}
+AdminClient::AdminClient(std::string address, Duration timeout, Credentials credentials)
+    : address_(std::move(address)), timeout_(timeout), credentials_(std::move(credentials)), channel_(NewChannel(address_, credentials_.tls)) {}
 
 template <typename Reply, typename Method, typename Request>
 Result<Reply> AdminClient::Call(Method method, const Request& request) const {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + timeout_);
+  AddToken(context, credentials_.token());
   Reply reply;
   const grpc::Status status = (Stub(channel_).*method)(&context, request, &reply);
   if (!IsAnswer(status))

@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/proto/admin.pb.h"
+#include "common/security/credentials.h"
 
 namespace grpc {
 class Channel;
@@ -15,7 +16,7 @@ namespace croupier::cli {
 
 class AdminClient {
  public:
-  AdminClient(std::string address, Duration timeout);
+  AdminClient(std::string address, Duration timeout, Credentials credentials);
 
   Result<v1::ProfilerStatus> StartProfile(const std::string& options) const;
   Result<v1::ProfileList> StopProfile() const;
@@ -29,6 +30,7 @@ class AdminClient {
 
   std::string address_;
   Duration timeout_;
+  Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

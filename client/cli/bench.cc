@@ -97,6 +97,7 @@ class BenchCommand final : public Command {
                 {"--codec", "NAME", "lz4, zstd or none (default: lz4)",
                  [this](std::string_view text) { return SetCodec(text); }},
                 ReplicasOption(shape_.replicas),
+                connection_.TagsOption(),
                 JsonOption(json_),
             }),
             "It writes every map, reads each partition by itself, and deletes the shuffle.\n"

@@ -58,6 +58,8 @@ std::unique_ptr<Command> NewBenchCommand();
 std::unique_ptr<Command> NewDrainCommand();
 std::unique_ptr<Command> NewUndrainCommand();
 std::unique_ptr<Command> NewPlanCommand();
+std::unique_ptr<Command> NewTokenCommand();
+std::unique_ptr<Command> NewQuotaCommand();
 std::unique_ptr<Command> NewProfileStartCommand();
 std::unique_ptr<Command> NewProfileStopCommand();
 std::unique_ptr<Command> NewProfileRecordCommand();

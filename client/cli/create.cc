@@ -15,6 +15,7 @@ class CreateCommand final : public Command {
                 MapsOption(shape_.maps, 0),
                 PartitionsOption(shape_.partitions),
                 ReplicasOption(shape_.replicas),
+                connection_.TagsOption(),
                 {"--keep", "DURATION", "How long the application outlives its last use (default: 1h)",
                  DurationSetter(shape_.keep)},
             }),

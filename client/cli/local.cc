@@ -67,6 +67,7 @@ class LocalCommand final : public Command {
                 {"--master", "HOST:PORT", "Where the master listens (default: 127.0.0.1:9097)",
                  [this](std::string_view text) { return SetMaster(text); }},
                 TimeoutOption(timeout_),
+                {"--token-file", "FILE", "Ignored", [](std::string_view) { return Status(); }},
                 JsonOption(json_),
             },
             "Workers take free ports, and 512MiB of memory each unless worker.memory is set.\n"

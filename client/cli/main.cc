@@ -1,6 +1,7 @@
 // The `croupier` program.
 
 #include <fcntl.h>
+#include <grpc/support/log.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,11 +24,13 @@ void OccupyClosedStreams() {
 [[gnu::used, gnu::section(".preinit_array")]] void (*const kFirstOfAll)() = OccupyClosedStreams;
 
 Result<int> Run(int argc, char** argv) {
+  // gRPC would print a line for each failed handshake, of which the error has the gist.
+  gpr_set_log_function([](gpr_log_func_args*) {});
   try {
     const std::array commands = {NewLocalCommand(),         NewCreateCommand(),        NewWriteCommand(),
                                  NewReadCommand(),          NewDeleteCommand(),        NewStatusCommand(),
                                  NewBenchCommand(),         NewDrainCommand(),         NewUndrainCommand(),
-                                 NewPlanCommand(),          NewProfileStartCommand(),  NewProfileStopCommand(),
+                                 NewPlanCommand(), NewTokenCommand(), NewQuotaCommand(),          NewProfileStartCommand(),  NewProfileStopCommand(),
                                  NewProfileRecordCommand(), NewProfileStatusCommand(), NewProfileListCommand(),
                                  NewProfileGetCommand(),    NewProfileDiffCommand(),   NewProfileRunCommand()};
     ASSIGN_OR_RETURN(Command* const command, ParseCommandLine(argc, argv, commands));

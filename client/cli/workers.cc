@@ -17,11 +17,12 @@ std::vector<Option> WorkerChoice::After(std::vector<Option> options) {
 Result<std::vector<Worker>> WorkerChoice::Find() const {
   ASSIGN_OR_RETURN(const auto master, connection.OpenMaster());
   ASSIGN_OR_RETURN(const v1::ClusterStatus cluster, master->GetStatus({}, {.timeout = connection.timeout}));
+  ASSIGN_OR_RETURN(const Credentials credentials, connection.OpenCredentials());
   std::vector<Worker> workers;
   for (const v1::WorkerStatus& worker : cluster.workers()) {
     const WorkerId id{worker.report().id()};
     if (only ? id != *only : worker.state() == v1::LOST) continue;
-    workers.push_back({ToString(id), AdminClient(worker.report().rpc_address(), connection.timeout)});
+    workers.push_back({ToString(id), AdminClient(worker.report().rpc_address(), connection.timeout, credentials)});
   }
   if (!workers.empty()) return workers;
   return Status(Code::kNotFound,

@@ -56,4 +56,7 @@ std::uint64_t RandomId();
 // Accepts 1 to 256 bytes of printable UTF-8 without '/'.
 Status CheckApplicationId(std::string_view id);
 
+// For a user's name or a tag, as `what` says: 1 to 64 bytes of printable UTF-8 without spaces or commas.
+Status CheckName(std::string_view what, std::string_view name);
+
 }  // namespace croupier

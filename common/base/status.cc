@@ -17,7 +17,7 @@ Status Status::FromErrno(int error, std::string_view what) {
 }
 
 Status Status::FromWire(std::uint32_t code, std::string message) {
-  const bool known = code <= static_cast<std::uint32_t>(Code::kInternal);
+  const bool known = code <= static_cast<std::uint32_t>(Code::kOverQuota);
   return {known ? static_cast<Code>(code) : Code::kInternal, std::move(message)};
 }
 

@@ -24,6 +24,8 @@ enum class Code : std::uint8_t {
   kIo = 9,        // Any other failure of the operating system.
   kCorrupt = 10,  // Bytes fail their checksum or their format.
   kInternal = 11,
+  kDenied = 12,     // The token is missing, expired or not enough.
+  kOverQuota = 13,  // The user has reached a quota.
 };
 
 class [[nodiscard]] Status {

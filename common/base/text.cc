@@ -49,6 +49,18 @@ std::string Quoted(std::string_view text) {
   return fmt::format("\"{}{}\"", Escaped(text.substr(0, kLongest)), text.size() > kLongest ? "..." : "");
 }
 
+std::vector<std::string> Split(std::string_view text, char separator) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    std::string_view part = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+    part.remove_prefix(std::min(part.find_first_not_of(kSpace), part.size()));
+    if (!part.empty()) parts.emplace_back(part.substr(0, part.find_last_not_of(kSpace) + 1));
+  }
+  return parts;
+}
+
 std::string ListRanges(std::span<const std::uint32_t> numbers, std::size_t most) {
   std::string list;
   for (std::size_t first = 0; first < numbers.size(); --most) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace croupier {
 
@@ -16,6 +17,9 @@ std::string Escaped(std::string_view text);
 
 // Escaped, in double quotes, and cut with "..." past 300 bytes.
 std::string Quoted(std::string_view text);
+
+// The parts between separators, without the white space around each. Empty ones are left out.
+std::vector<std::string> Split(std::string_view text, char separator);
 
 // "1,4-9", from ascending numbers. Ranges past the first `most` become "...".
 std::string ListRanges(std::span<const std::uint32_t> numbers, std::size_t most = SIZE_MAX);

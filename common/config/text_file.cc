@@ -60,8 +60,9 @@ Result<std::string> ToUtf8(const std::string& bytes) {
   return bytes;
 }
 
-Result<std::string> ReadText(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(path));
+}  // namespace
+
+Result<std::string> DecodeText(const std::string& bytes) {
   ASSIGN_OR_RETURN(const std::string utf8, ToUtf8(bytes));
   if (utf8.find('\0') != std::string::npos) {
     return Status(Code::kInvalid, "the file is not text; a configuration is YAML, best saved as UTF-8");
@@ -79,10 +80,9 @@ Result<std::string> ReadText(const std::filesystem::path& path) {
   return text;
 }
 
-}  // namespace
-
 Result<std::string> ReadTextFile(const std::filesystem::path& path) {
-  Result<std::string> text = ReadText(path);
+  Result<std::string> text = ReadBytes(path);
+  if (text.ok()) text = DecodeText(*text);
   if (text.ok()) return text;
   return Status(Code::kInvalid, text.status().message()).WithContext(Escaped(path.native()));
 }

@@ -12,4 +12,7 @@ namespace croupier {
 // Fails with kInvalid if it is unreadable, binary, or larger than kMaxConfigFileSize.
 Result<std::string> ReadTextFile(const std::filesystem::path& path);
 
+// The same for bytes that have been read.
+Result<std::string> DecodeText(const std::string& bytes);
+
 }  // namespace croupier

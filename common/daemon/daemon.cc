@@ -121,13 +121,14 @@ void AddCommonSettings(Role role, Settings& settings, LogLevel& level) {
                "The least severe messages that go to standard error.");
 }
 
-Status Run(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve) {
+Status Run(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve,
+           std::span<DaemonSwitch> switches) {
   const RoleTraits traits = TraitsOf(role);
   LogLevel level = LogLevel::kInfo;
   AddCommonSettings(role, settings, level);
 
-  ASSIGN_OR_RETURN(const DaemonFlags flags,
-                   ParseDaemonFlags(argc, argv, traits.program, traits.summary, "Settings:\n" + settings.Describe()));
+  ASSIGN_OR_RETURN(const DaemonFlags flags, ParseDaemonFlags(argc, argv, traits.program, traits.summary,
+                                                             "Settings:\n" + settings.Describe(), switches));
   if (!flags.answer.empty()) return Print(flags.answer);
   if (!flags.check_config) RETURN_IF_ERROR(ClearReadyFile(flags));
   ASSIGN_OR_RETURN(const auto assignments, ReadAssignments(flags.config, flags.overrides));
@@ -170,8 +171,9 @@ void Endpoints::Declare(Role role, Settings& settings) {
   settings.Add(section + ".http_port", &http_port, "Port for /, /metrics, /healthz and /readyz; 0 picks a free one.");
 }
 
-int RunDaemon(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve) {
-  const Status status = Run(role, argc, argv, settings, serve);
+int RunDaemon(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve,
+              std::span<DaemonSwitch> switches) {
+  const Status status = Run(role, argc, argv, settings, serve, switches);
   if (!status.ok())
     std::fprintf(stderr, "%s%s: %s\n", LogsToJournal() ? "<3>" : "", TraitsOf(role).program,
                  Escaped(status.message()).c_str());

@@ -19,6 +19,7 @@
 
 #include "common/base/status.h"
 #include "common/config/settings.h"
+#include "common/daemon/flags.h"
 #include "common/daemon/lifecycle.h"
 
 namespace croupier {
@@ -41,6 +42,7 @@ struct Endpoints {
 // or else of the lifecycle's outcome. kCancelled from `serve` after a stop request counts as success.
 //
 // Call it before any thread exists: threads must inherit its signal mask.
-int RunDaemon(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve);
+int RunDaemon(Role role, int argc, char** argv, Settings& settings, const std::function<Status(Lifecycle&)>& serve,
+              std::span<DaemonSwitch> switches = {});
 
 }  // namespace croupier

@@ -5,7 +5,7 @@
 namespace croupier {
 
 Result<DaemonFlags> ParseDaemonFlags(int argc, char** argv, const std::string& program, const std::string& summary,
-                                     const std::string& epilogue) {
+                                     const std::string& epilogue, std::span<DaemonSwitch> switches) {
   DaemonFlags flags;
   std::string config;
   std::string ready_file;
@@ -20,6 +20,7 @@ Result<DaemonFlags> ParseDaemonFlags(int argc, char** argv, const std::string& p
   app.add_flag("--check-config", flags.check_config, "Print the effective settings as YAML; start and create nothing");
   app.add_option("--ready-file", ready_file, "Write the id, pid and addresses here, as JSON, once serving")
       ->type_name("FILE");
+  for (DaemonSwitch& own : switches) app.add_flag(own.name, own.given, own.help);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

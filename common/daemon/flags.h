@@ -3,12 +3,20 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "common/base/status.h"
 
 namespace croupier {
+
+// A flag without a value that only one of the daemons has.
+struct DaemonSwitch {
+  std::string name;
+  std::string help;
+  bool given = false;
+};
 
 struct DaemonFlags {
   std::optional<std::filesystem::path> config;
@@ -20,6 +28,6 @@ struct DaemonFlags {
 
 // `epilogue` ends the help. Fails with kInvalid.
 Result<DaemonFlags> ParseDaemonFlags(int argc, char** argv, const std::string& program, const std::string& summary,
-                                     const std::string& epilogue);
+                                     const std::string& epilogue, std::span<DaemonSwitch> switches);
 
 }  // namespace croupier

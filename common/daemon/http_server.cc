@@ -1,5 +1,6 @@
 #include "common/daemon/http_server.h"
 
+#include <openssl/evp.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
@@ -9,15 +10,16 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
-#include <boost/asio/write.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
-#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <deque>
 #include <sstream>
 #include <thread>
+
+#include "common/base/text.h"
+#include "common/net/socket.h"
 
 namespace croupier {
 namespace {
@@ -65,7 +67,30 @@ std::string_view PathOf(const http::request<http::empty_body>& request) {
   return target.substr(0, target.find('?'));
 }
 
-Page Answer(const HttpRoutes& routes, const http::request<http::empty_body>& request) {
+// A bearer token or, as a browser sends it, the password of any user name.
+std::string TokenOf(const http::request<http::empty_body>& request) {
+  const auto field = request[http::field::authorization];
+  const std::vector<std::string> words = Split({field.data(), field.size()}, ' ');
+  if (words.size() != 2) return "";
+  if (!boost::beast::iequals(words[0], "Basic")) return words[1];
+  std::vector<unsigned char> decoded(words[1].size() + 1);
+  if (::EVP_DecodeBlock(decoded.data(), reinterpret_cast<const unsigned char*>(words[1].data()),
+                        static_cast<int>(words[1].size())) < 0)
+    return "";
+  const std::string login(reinterpret_cast<const char*>(decoded.data()));
+  return login.substr(login.find(':') + 1);
+}
+
+std::string_view OperationOf(std::string_view path) {
+  if (path == "/healthz" || path == "/readyz") return "http health";
+  return path == "/metrics" ? "http metrics" : "http page";
+}
+
+Page Answer(const HttpRoutes& routes, const Gate& gate, const http::request<http::empty_body>& request) {
+  if (const auto caller = gate.Admit(OperationOf(PathOf(request)), TokenOf(request)); !caller.ok()) {
+    return {http::status::unauthorized,
+            caller.status().message() + "\nOver HTTP, send it as a bearer token or as a password.\n"};
+  }
   if (request.method() != http::verb::get && request.method() != http::verb::head) {
     return {http::status::method_not_allowed, "only GET and HEAD are served\n"};
   }
@@ -81,6 +106,7 @@ std::string Serialize(Page page, bool with_body) {
   response.set(http::field::content_type, page.type);
   response.set(http::field::allow, "GET, HEAD");
   response.set("X-Content-Type-Options", "nosniff");
+  if (page.status == http::status::unauthorized) response.set(http::field::www_authenticate, "Basic realm=Croupier");
   response.keep_alive(false);
   response.prepare_payload();
   std::ostringstream text;
@@ -92,29 +118,40 @@ std::string Serialize(Page page, bool with_body) {
 // Serves one request. Owned by its pending read or write.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Tcp::socket socket, const HttpRoutes& routes, asio::thread_pool& slow)
-      : routes_(routes), slow_(slow), socket_(std::move(socket)), timer_(socket_.get_executor(), kConnectionLifetime) {}
+  Connection(Tcp::socket socket, const HttpRoutes& routes, const Security& security, asio::thread_pool& slow)
+      : routes_(routes),
+        gate_(security.gate),
+        slow_(slow),
+        events_(std::move(socket)),
+        socket_(events_.native_handle(), security.tls ? security.tls->Get()->Accept() : nullptr),
+        timer_(events_.get_executor(), kConnectionLifetime) {}
 
   void Start() {
     timer_.async_wait([weak = weak_from_this()](const error_code&) {
       if (const auto self = weak.lock()) self->Close();
     });
     parser_.header_limit(kMaxHeaderSize);
-    http::async_read_header(socket_, input_, parser_,
-                            [self = shared_from_this()](const error_code& error, std::size_t) { self->Reply(error); });
+    error_code error;
+    if (!events_.non_blocking(true, error)) Wait(Io::kWantRead, &Connection::Read);
   }
 
   void Close() {
     error_code ignored;
-    socket_.close(ignored);
+    events_.close(ignored);
   }
 
  private:
-  void Reply(const error_code& read_error) {
-    if (read_error == http::error::end_of_stream || !socket_.is_open()) return;
-    if (read_error) return Send(Serialize({http::status::bad_request, read_error.message() + "\n"}, true));
-    const std::string_view path = PathOf(parser_.get());
-    if (path == "/healthz" || path == "/readyz" || path == "/metrics") return Send(Render());
+  void Read() {
+    error_code error = http::error::need_more;
+    while (error == http::error::need_more) {
+      char byte = 0;
+      MutableByteView to(&byte, 1);
+      if (const Io io = socket_.Receive(to); io != Io::kDone) return Wait(io, &Connection::Read);
+      input_ += byte;
+      if (byte == '\n' || input_.size() > kMaxHeaderSize) input_.erase(0, parser_.put(asio::buffer(input_), error));
+    }
+    if (error) return Send(Serialize({http::status::bad_request, error.message() + "\n"}, true));
+    if (OperationOf(PathOf(parser_.get())) != "http page") return Send(Render());
     asio::post(slow_, [self = shared_from_this()]() mutable {
       std::string output = self->Render();
       const auto home = self->timer_.get_executor();
@@ -123,37 +160,53 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   std::string Render() const {
-    return Serialize(Answer(routes_, parser_.get()), parser_.get().method() != http::verb::head);
+    return Serialize(Answer(routes_, gate_, parser_.get()), parser_.get().method() != http::verb::head);
   }
 
   void Send(std::string output) {
     output_ = std::move(output);
-    asio::async_write(socket_, asio::buffer(output_), [self = shared_from_this()](error_code error, std::size_t) {
-      if (!error) self->socket_.shutdown(Tcp::socket::shutdown_send, error);
-      if (!error) self->Drain();
-    });
+    unsent_[0] = output_;
+    if (events_.is_open()) Write();
+  }
+
+  void Write() {
+    if (const Io io = socket_.Send(unsent_, false); io != Io::kDone) return Wait(io, &Connection::Write);
+    error_code error;
+    if (!events_.shutdown(Tcp::socket::shutdown_send, error)) Drain();
   }
 
   // Closing with input unread would reset the connection, and could take the answer with it.
   void Drain() {
-    socket_.async_read_some(asio::buffer(scrap_), [self = shared_from_this()](const error_code& error, std::size_t) {
+    events_.async_read_some(asio::buffer(scrap_), [self = shared_from_this()](const error_code& error, std::size_t) {
       if (!error) self->Drain();
     });
   }
 
+  void Wait(Io io, void (Connection::*resume)()) {
+    if (io == Io::kClosed) return;
+    events_.async_wait(io == Io::kWantRead ? Tcp::socket::wait_read : Tcp::socket::wait_write,
+                       [self = shared_from_this(), resume](const error_code& error) {
+                         if (!error && self->events_.is_open()) ((*self).*resume)();
+                       });
+  }
+
   const HttpRoutes& routes_;
+  const Gate& gate_;
   asio::thread_pool& slow_;
-  Tcp::socket socket_;
+  Tcp::socket events_;
+  Socket socket_;
   asio::steady_timer timer_;
-  boost::beast::flat_buffer input_;
+  std::string input_;
   http::request_parser<http::empty_body> parser_;
   std::string output_;
+  std::array<ByteView, 2> unsent_;
   std::array<char, 4096> scrap_{};
 };
 
 class BeastServer final : public HttpServer {
  public:
-  BeastServer(Listener listener, HttpRoutes routes) : routes_(std::move(routes)) {
+  BeastServer(Listener listener, HttpRoutes routes, Security security)
+      : routes_(std::move(routes)), security_(std::move(security)) {
     acceptor_.assign(listener.ipv6 ? Tcp::v6() : Tcp::v4(), listener.fd.get());
     listener.fd.release();
     Accept();
@@ -182,12 +235,13 @@ class BeastServer final : public HttpServer {
       connections_.front().lock()->Close();
       connections_.pop_front();
     }
-    const auto connection = std::make_shared<Connection>(std::move(socket), routes_, slow_);
+    const auto connection = std::make_shared<Connection>(std::move(socket), routes_, security_, slow_);
     connections_.push_back(connection);
     connection->Start();
   }
 
   const HttpRoutes routes_;
+  const Security security_;
   asio::io_context context_{1};
   asio::thread_pool slow_{1};
   Tcp::acceptor acceptor_{context_};
@@ -198,9 +252,9 @@ class BeastServer final : public HttpServer {
 
 }  // namespace
 
-Result<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener, HttpRoutes routes) {
+Result<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener, HttpRoutes routes, Security security) {
   try {
-    return std::make_unique<BeastServer>(std::move(listener), std::move(routes));
+    return std::make_unique<BeastServer>(std::move(listener), std::move(routes), std::move(security));
   } catch (const std::exception& error) {
     return Status(Code::kIo, error.what()).WithContext("cannot start the HTTP server");
   }

@@ -11,6 +11,7 @@
 
 #include "common/base/status.h"
 #include "common/daemon/metrics.h"
+#include "common/daemon/security.h"
 #include "common/net/listener.h"
 
 namespace croupier {
@@ -36,7 +37,7 @@ struct HttpRoutes {
 
 class HttpServer {
  public:
-  static Result<std::unique_ptr<HttpServer>> Start(Listener listener, HttpRoutes routes);
+  static Result<std::unique_ptr<HttpServer>> Start(Listener listener, HttpRoutes routes, Security security = {});
   virtual ~HttpServer() = default;
 };
 

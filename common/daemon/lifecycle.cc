@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "common/base/text.h"
 #include "common/daemon/log.h"
@@ -45,6 +46,10 @@ Status Lifecycle::AnnounceReady(const ReadyInfo& info) {
   return {};
 }
 
+void Lifecycle::AnnounceWaiting(const std::string& reason) {
+  ::sd_notifyf(0, "READY=1\nWATCHDOG=1\nSTATUS=%s", Escaped(reason).c_str());
+}
+
 void Lifecycle::RequestStop(Status reason) {
   {
     const std::lock_guard lock(mutex_);
@@ -66,18 +71,20 @@ void Lifecycle::Serve(const Duties& duties) {
   const bool watched = ::sd_watchdog_enabled(0, &limit) > 0;
   const Duration pause = watched ? std::min<Duration>(std::chrono::microseconds(limit / 4), std::chrono::seconds(2))
                                  : std::chrono::seconds(2);
-  while (!stopping()) {
+  const std::jthread reloader([&] {
+    std::unique_lock lock(mutex_);
+    while (stopped_.wait(lock, stop_token(), [this] { return std::exchange(reload_, false); })) {
+      lock.unlock();
+      const Status reloaded = duties.reload(loader_);
+      reloaded.ok() ? LogInfo("reloaded the settings that can change without a restart")
+                    : LogError("keeping the old settings: {}", reloaded.message());
+      lock.lock();
+    }
+  });
+  do {
     ::sd_notifyf(0, "%sSTATUS=%s", watched && duties.progressed() ? "WATCHDOG=1\n" : "",
                  Escaped(duties.status()).c_str());
-    std::unique_lock lock(mutex_);
-    if (!stopped_.wait_for(lock, stop_token(), pause, [this] { return std::exchange(reload_, false); })) continue;
-    lock.unlock();
-    if (const Status reloaded = duties.reload(loader_); reloaded.ok()) {
-      LogInfo("reloaded the settings that can change without a restart");
-    } else {
-      LogError("keeping the old settings: {}", reloaded.message());
-    }
-  }
+  } while (!WaitForStop(pause));
 }
 
 void Lifecycle::WaitForStop() {

@@ -30,7 +30,7 @@ using SettingsLoader = std::function<Status(Settings&)>;
 
 class Lifecycle {
  public:
-  // What a serving daemon does on its main thread.
+  // What a serving daemon does. `reload` has a thread of its own, since it may wait for a disk.
   struct Duties {
     std::function<bool()> progressed;  // Whether all its loops have turned since the last call.
     std::function<std::string()> status;
@@ -43,6 +43,10 @@ class Lifecycle {
 
   // Says that the daemon serves: logs it, and writes the ready file whole. Does nothing after a stop was requested.
   Status AnnounceReady(const ReadyInfo& info);
+
+  // For a start that waits for something outside. systemd takes it as over, so that no boot or upgrade waits too.
+  // Call it again every few seconds.
+  static void AnnounceWaiting(const std::string& reason);
 
   // Removes the ready file and ends the waits below. The first failure given here becomes the daemon's outcome.
   void RequestStop(Status reason = {});

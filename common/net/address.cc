@@ -142,6 +142,12 @@ bool IsWildcard(const std::string& host) {
   return v6 && (IN6_IS_ADDR_UNSPECIFIED(&*v6) || (IN6_IS_ADDR_V4MAPPED(&*v6) && v6->s6_addr32[3] == INADDR_ANY));
 }
 
+bool IsLoopback(const std::string& host) {
+  if (in_addr v4{}; ::inet_aton(host.c_str(), &v4) != 0) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+  const std::optional<in6_addr> v6 = ParseIpv6(host);
+  return v6 ? IN6_IS_ADDR_LOOPBACK(&*v6) : host == "localhost";
+}
+
 std::string DeriveAdvertisedHost(const std::string& listen_host) {
   if (!IsWildcard(listen_host)) return listen_host;
   // An address rather than the host name, which in a container or under Debian's /etc/hosts means nothing to others.

@@ -37,6 +37,9 @@ std::string ToString(const std::vector<HostPort>& addresses);
 // Whether `host` means "every interface", in any spelling of 0.0.0.0 or ::.
 bool IsWildcard(const std::string& host);
 
+// Whether `host` is "localhost" or a numeric loopback address.
+bool IsLoopback(const std::string& host);
+
 // The name by which others reach a server that listens on `listen_host`: that host itself or, for a wildcard, an
 // address of this machine (loopback only if it has no other). Never a wildcard.
 std::string DeriveAdvertisedHost(const std::string& listen_host);

@@ -2,6 +2,8 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,7 +13,8 @@
 
 namespace croupier {
 
-Socket::Socket(int descriptor) : descriptor_(descriptor) {
+Socket::Socket(int descriptor, std::shared_ptr<ssl_st> tls) : descriptor_(descriptor), tls_(std::move(tls)) {
+  if (tls_) ::SSL_set_fd(tls_.get(), descriptor);
   const auto set = [&](int level, int name, int value) { ::setsockopt(descriptor, level, name, &value, sizeof value); };
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   // An idle peer whose machine vanished is noticed within two minutes.
@@ -19,6 +22,13 @@ Socket::Socket(int descriptor) : descriptor_(descriptor) {
   set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
   set(IPPROTO_TCP, TCP_KEEPCNT, 6);
+}
+
+Io Socket::Handshake() {
+  if (!tls_) return Io::kDone;
+  ::ERR_clear_error();
+  const int result = ::SSL_do_handshake(tls_.get());
+  return result == 1 ? Io::kDone : TlsFailed(result);
 }
 
 Io Socket::Receive(MutableByteView& to) {
@@ -42,6 +52,10 @@ Io Socket::Receive(MutableByteView& to) {
 }
 
 Io Socket::Send(std::span<ByteView, 2> parts, bool more) {
+  if (tls_) {
+    const Io first = SendEncrypted(parts[0]);
+    return first == Io::kDone ? SendEncrypted(parts[1]) : first;
+  }
   while (!std::ranges::all_of(parts, &ByteView::empty)) {
     std::array<iovec, 2> vectors;
     for (std::size_t i = 0; i < parts.size(); ++i) vectors[i] = {const_cast<char*>(parts[i].data()), parts[i].size()};
@@ -59,7 +73,32 @@ Io Socket::Send(std::span<ByteView, 2> parts, bool more) {
   return Io::kDone;
 }
 
+Io Socket::SendEncrypted(ByteView& part) {
+  for (std::size_t sent = 0; !part.empty(); part.remove_prefix(sent), moved_ += sent) {
+    ::ERR_clear_error();
+    if (::SSL_write_ex(tls_.get(), part.data(), part.size(), &sent) != 1) return TlsFailed(0);
+  }
+  return Io::kDone;
+}
+
+Io Socket::TlsFailed(int result) {
+  const int error = errno;
+  const int kind = ::SSL_get_error(tls_.get(), result);
+  if (kind == SSL_ERROR_WANT_READ) return Io::kWantRead;
+  if (kind == SSL_ERROR_WANT_WRITE) return Io::kWantWrite;
+  if (kind != SSL_ERROR_SSL) return Failed(kind == SSL_ERROR_SYSCALL ? error : 0, Io::kClosed);
+  const long verdict = ::SSL_get_verify_result(tls_.get());
+  const char* reason = verdict != X509_V_OK ? ::X509_verify_cert_error_string(verdict) : ::ERR_reason_error_string(::ERR_peek_error());
+  problem_ = std::string("TLS failed: ") + (reason == nullptr ? "no reason given" : reason);
+  ::ERR_clear_error();
+  return Io::kClosed;
+}
+
 Io Socket::Fill(MutableByteView to, std::size_t& count) {
+  if (tls_) {
+    ::ERR_clear_error();
+    return ::SSL_read_ex(tls_.get(), to.data(), to.size(), &count) == 1 ? Io::kDone : TlsFailed(0);
+  }
   const ssize_t received = TEMP_FAILURE_RETRY(::recv(descriptor_, to.data(), to.size(), 0));
   if (received <= 0) return Failed(received < 0 ? errno : 0, Io::kWantRead);
   count = received;

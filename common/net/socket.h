@@ -1,13 +1,16 @@
-// Moves bytes over a connected, non-blocking socket. No call blocks or raises SIGPIPE: each says what to wait for
-// before it is repeated with the same arguments. Not thread-safe.
+// Moves bytes over a connected, non-blocking socket. No call blocks: each says what to wait for before it is repeated
+// with the same arguments. With TLS, the thread must block or ignore SIGPIPE. Not thread-safe.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
 #include "common/base/bytes.h"
+
+struct ssl_st;
 
 namespace croupier {
 
@@ -15,22 +18,29 @@ enum class Io : std::uint8_t { kDone, kWantRead, kWantWrite, kClosed };
 
 class Socket {
  public:
-  // The caller closes `descriptor`.
-  explicit Socket(int descriptor);
+  // The caller closes `descriptor`. `tls` is null, or a new session.
+  explicit Socket(int descriptor, std::shared_ptr<ssl_st> tls = nullptr);
   Socket(const Socket&) = delete;
+
+  // Transfers do this by themselves, but it must be done before one in each direction waits at the same time.
+  Io Handshake();
 
   // Each advances its argument past the bytes that it has moved.
   Io Receive(MutableByteView& to);
   Io Send(std::span<ByteView, 2> parts, bool more);
 
+  bool encrypted() const { return tls_ != nullptr; }
   std::uint64_t moved() const { return moved_; }           // In both directions, so far.
   const std::string& problem() const { return problem_; }  // After kClosed.
 
  private:
   Io Fill(MutableByteView to, std::size_t& count);
+  Io SendEncrypted(ByteView& part);
   Io Failed(int error, Io would_block);
+  Io TlsFailed(int result);
 
   const int descriptor_;
+  const std::shared_ptr<ssl_st> tls_;
   std::array<char, 2 * kKiB> ahead_;  // So that a small message, or several, take one call.
   ByteView unread_;                   // In `ahead_`.
   std::uint64_t moved_ = 0;

@@ -8,7 +8,7 @@
 
 namespace croupier {
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const TlsSource& tls) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -19,8 +19,17 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kRpcKeepaliveMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kRpcKeepaliveMs);
   arguments.SetMaxReceiveMessageSize(kMaxRpcMessageSize);
+  auto credentials = grpc::InsecureChannelCredentials();
+  if (tls) {
+    const auto files = tls->Get();
+    credentials = grpc::SslCredentials({files->ca, files->certificate.empty() ? "" : files->key, files->certificate});
+  }
   // Without the scheme, a host named "unix" would be taken for one.
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel("dns:///" + address, credentials, arguments);
+}
+
+void AddToken(grpc::ClientContext& context, const std::string& token) {
+  if (!token.empty()) context.AddMetadata(kTokenHeader, token);
 }
 
 // gRPC puts the system's reason last, after its own layers.

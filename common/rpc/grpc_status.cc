@@ -27,6 +27,9 @@ grpc::StatusCode GrpcCode(Code code) {
     case Code::kLost:
     case Code::kCorrupt:
       return grpc::DATA_LOSS;
+    case Code::kDenied:
+      return grpc::PERMISSION_DENIED;
+    case Code::kOverQuota:
     case Code::kNoSpace:
       return grpc::RESOURCE_EXHAUSTED;
     case Code::kIo:

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <mutex>
 
 #include "common/base/ids.h"
@@ -25,11 +26,10 @@ using Stub = v1::Master::Stub;
 constexpr Duration kFirstPause = 10ms;
 constexpr Duration kLongestPause = 250ms;
 constexpr Duration kFirstPatience = 2s;         // With a silent master, if there are others to try.
+constexpr std::size_t kMaxMasters = 32;  // With those that others named.
 constexpr Duration kLongestCall = 24h * 3'650;  // Keeps deadlines from overflowing.
 
 TimePoint Now() { return std::chrono::steady_clock::now(); }
-
-std::shared_ptr<Stub> NewStub(const std::string& address) { return v1::Master::NewStub(NewChannel(address)); }
 
 // Sleeps for between half of `pause` and all of it, so that callers who failed together do not return together.
 void Pause(Duration pause, TimePoint deadline, const std::stop_token& stop) {
@@ -44,8 +44,8 @@ void Pause(Duration pause, TimePoint deadline, const std::stop_token& stop) {
 
 class MasterClient::Channels {
  public:
-  explicit Channels(const std::vector<std::string>& addresses) : addresses_(addresses) {
-    for (const std::string& address : addresses) stubs_.push_back(NewStub(address));
+  Channels(const std::vector<std::string>& addresses, Credentials credentials) : credentials_(std::move(credentials)) {
+    for (const std::string& address : addresses) masters_.push_back({address});
   }
 
   template <typename Request, typename Reply>
@@ -64,77 +64,116 @@ class MasterClient::Channels {
  private:
   using Send = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
 
+  struct Master {
+    std::string address;
+    std::shared_ptr<Stub> stub;
+  };
+
+  // What one call has seen of one master.
+  struct Experience {
+    std::string reason;
+    int silences = 0;
+  };
+
+  struct Outcome {
+    grpc::Status status;
+    std::optional<std::string> leader;  // From a master that does not lead.
+  };
+
   Status Repeat(const Send& send, const CallOptions& options) {
     const TimePoint deadline = Now() + std::min(options.timeout, kLongestCall);
-    const std::size_t masters = addresses_.size();
-    Duration patience = std::min<Duration>(kFirstPatience, options.timeout / static_cast<int>(masters));
     Duration pause = kFirstPause;
-    std::vector<std::string> reasons(masters);
+    std::map<std::size_t, Experience> seen;
     Status refusal;
     std::size_t index = preferred_;
-    for (std::size_t tries = 1; !options.stop.stop_requested(); ++tries, index = (index + 1) % masters) {
+    for (std::size_t tries = 1; !options.stop.stop_requested(); ++tries) {
+      const std::size_t masters = count();
+      Experience& experience = seen[index];
+      // A frozen leader is tried twice before the others have replaced it. A slow one gets ever longer after that.
+      const Duration patience = std::min<Duration>(kFirstPatience, options.timeout / static_cast<int>(masters)) *
+                                (1 << std::clamp(experience.silences - 1, 0, 10));
       const Duration left = deadline - Now();
-      const grpc::Status status = Try(index, send, masters == 1 ? left : std::min(left, patience), options.stop);
+      const auto [status, leader] = Try(index, send, masters == 1 ? left : std::min(left, patience), options.stop);
       const bool cut_short = status.error_code() == grpc::DEADLINE_EXCEEDED;
-      if (IsAnswer(status)) {
-        preferred_ = index;
+      if (IsAnswer(status) && !leader) {
         refusal = FromGrpc(status);
         if (refusal.code() != Code::kUnavailable || !options.retry_unavailable) return refusal;
       } else if (status.error_code() == grpc::UNIMPLEMENTED) {
         return {Code::kInvalid, fmt::format("{} is not the RPC port of a master that knows this call; check the "
-                                            "address against master.rpc_port",
-                                            addresses_[index])};
+                                            "address against master.rpc_port", AddressOf(index))};
       } else {
         // A last try that ran into the deadline says less than the one before it.
-        if (!cut_short || reasons[index].empty()) reasons[index] = ReasonOf(status);
+        if (!cut_short || experience.reason.empty()) experience.reason = leader ? FromGrpc(status).message() : ReasonOf(status);
         if (!cut_short && masters == 1) refusal = {};
-        if (cut_short && patience < left) patience *= 2;
+        experience.silences += cut_short ? 1 : 0;
+        preferred_ = index = Next(index, leader.value_or(""));
       }
       if (tries % masters == 0) {
         Pause(pause, deadline, options.stop);
         pause = std::min(2 * pause, kLongestPause);
       }
-      if (Now() >= deadline && !options.stop.stop_requested()) return refusal.ok() ? Unreachable(reasons) : refusal;
+      if (Now() >= deadline && !options.stop.stop_requested()) return refusal.ok() ? Unreachable(seen) : refusal;
     }
-    return {Code::kCancelled, fmt::format("the call to the master at {} was cancelled", addresses_[index])};
+    return {Code::kCancelled, fmt::format("the call to the master at {} was cancelled", AddressOf(index))};
   }
 
-  grpc::Status Try(std::size_t index, const Send& send, Duration patience, const std::stop_token& stop) {
+  Outcome Try(std::size_t index, const Send& send, Duration patience, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<Stub> stub = stubs_[index];
+    if (!masters_[index].stub) masters_[index].stub = v1::Master::NewStub(NewChannel(masters_[index].address, credentials_.tls));
+    const std::shared_ptr<Stub> stub = masters_[index].stub;
     lock.unlock();
 
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + patience);
+    AddToken(context, credentials_.token());
     const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
-    grpc::Status status = send(*stub, context);
+    Outcome outcome{send(*stub, context)};
+    if (outcome.status.error_code() != grpc::UNAVAILABLE) return outcome;
 
+    const auto& trailers = context.GetServerTrailingMetadata();
+    if (const auto found = trailers.find(kLeaderHeader); found != trailers.end()) outcome.leader.emplace(found->second.data(), found->second.size());
     // A failed channel refuses calls until it has reconnected, for which nothing polls between calls, and it keeps a
-    // stale answer from DNS. A new one does neither.
-    if (status.error_code() == grpc::UNAVAILABLE && !IsAnswer(status)) {
-      lock.lock();
-      if (stubs_[index] == stub) stubs_[index] = NewStub(addresses_[index]);
-      lock.unlock();
-    }
-    return status;
+    // stale answer from DNS and stale authorities. A new one does none of that.
+    lock.lock();
+    if (!IsAnswer(outcome.status) && masters_[index].stub == stub) masters_[index].stub.reset();
+    return outcome;
   }
 
-  Status Unreachable(const std::vector<std::string>& reasons) const {
+  // The given addresses are tried in turn all the same, since this caller may not reach the name that a leader gives.
+  std::size_t Next(std::size_t index, const std::string& leader) {
+    const std::lock_guard lock(mutex_);
+    if (masters_.size() < kMaxMasters && ParseHostPort(leader).ok() && std::ranges::count(masters_, leader, &Master::address) == 0) {
+      masters_.push_back({leader});
+    }
+    return (index + 1) % masters_.size();
+  }
+
+  std::size_t count() const {
+    const std::lock_guard lock(mutex_);
+    return masters_.size();
+  }
+
+  std::string AddressOf(std::size_t index) const {
+    const std::lock_guard lock(mutex_);
+    return masters_[index].address;
+  }
+
+  Status Unreachable(const std::map<std::size_t, Experience>& seen) const {
     std::string tried;
-    for (std::size_t i = 0; i < reasons.size(); ++i) {
-      if (reasons[i].empty()) continue;
-      tried += fmt::format("{}{} ({})", tried.empty() ? "" : " or ", addresses_[i], reasons[i]);
+    for (const auto& [index, experience] : seen) {
+      tried += fmt::format("{}{} ({})", tried.empty() ? "" : " or ", AddressOf(index), experience.reason);
     }
-    return {Code::kTimeout, fmt::format("cannot reach the master at {}; check that it runs there", tried)};
+    return {Code::kTimeout, fmt::format("cannot reach the master at {}; check that it runs there, {} TLS", tried,
+                                        credentials_.tls ? "with" : "without")};
   }
 
-  const std::vector<std::string> addresses_;
-  std::atomic<std::size_t> preferred_ = 0;  // The one that answered last.
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Stub>> stubs_;
+  const Credentials credentials_;
+  std::atomic<std::size_t> preferred_ = 0;  // The one that answered last, or the next to try.
+  mutable std::mutex mutex_;
+  std::vector<Master> masters_;  // It only grows.
 };
 
-Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std::string>& addresses) {
+Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std::string>& addresses, Credentials credentials) {
   if (addresses.empty()) return Status(Code::kInvalid, "no master is named; give one as HOST:PORT");
   std::vector<std::string> checked;
   for (const std::string& address : addresses) {
@@ -142,7 +181,7 @@ Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std
     if (!parsed.ok()) return parsed.status().WithContext("master");
     checked.push_back(parsed->ToString());
   }
-  return std::unique_ptr<MasterClient>(new MasterClient(std::make_unique<Channels>(checked)));
+  return std::unique_ptr<MasterClient>(new MasterClient(std::make_unique<Channels>(checked, std::move(credentials))));
 }
 
 MasterClient::MasterClient(std::unique_ptr<Channels> channels) : channels_(std::move(channels)) {}
@@ -199,6 +238,10 @@ Result<v1::HeartbeatReply> MasterClient::Heartbeat(const v1::HeartbeatRequest& r
 
 Result<v1::DrainReply> MasterClient::Drain(const v1::DrainRequest& request, const CallOptions& options) {
   return channels_->Call(&Stub::Drain, request, options);
+}
+
+Result<v1::SetQuotaReply> MasterClient::SetQuota(const v1::SetQuotaRequest& request, const CallOptions& options) {
+  return channels_->Call(&Stub::SetQuota, request, options);
 }
 
 Result<v1::ClusterStatus> MasterClient::GetStatus(const v1::GetStatusRequest& request, const CallOptions& options) {

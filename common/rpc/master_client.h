@@ -1,6 +1,7 @@
 // Calls the master, for workers, the client library and the CLI. master.proto says what each call means.
 //
-// Thread-safe. While no master answers, a call tries each address in turn until its time is up. Its failures:
+// Thread-safe. While no leader answers, a call tries each address in turn, and those that standby masters name, until
+// its time is up. Its failures:
 //   kTimeout    No master answered. The message names the addresses; the call may or may not have taken effect.
 //   kCancelled  A stop was requested; the same holds.
 //   any other   The master's own answer. So kUnavailable means that a master is there, but cannot do this yet.
@@ -15,6 +16,7 @@
 #include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/proto/master.pb.h"
+#include "common/security/credentials.h"
 
 namespace croupier {
 
@@ -28,7 +30,7 @@ struct CallOptions {
 class MasterClient {
  public:
   // Each address is HOST:PORT or [IPV6]:PORT; else kInvalid. Connects at the first call, and never through a proxy.
-  static Result<std::unique_ptr<MasterClient>> Create(const std::vector<std::string>& addresses);
+  static Result<std::unique_ptr<MasterClient>> Create(const std::vector<std::string>& addresses, Credentials credentials = {});
 
   // No call may be in progress.
   ~MasterClient();
@@ -46,6 +48,7 @@ class MasterClient {
   Result<v1::HeartbeatReply> Heartbeat(const v1::HeartbeatRequest& request, const CallOptions& options);
   Result<v1::ClusterStatus> GetStatus(const v1::GetStatusRequest& request, const CallOptions& options);
   Result<v1::DrainReply> Drain(const v1::DrainRequest& request, const CallOptions& options);
+  Result<v1::SetQuotaReply> SetQuota(const v1::SetQuotaRequest& request, const CallOptions& options);
 
  private:
   class Channels;

@@ -1,11 +1,13 @@
 #include "common/rpc/server.h"
 
 #include <fmt/core.h>
+#include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/server_context.h>
 
 #include "common/base/text.h"
 #include "common/daemon/log.h"
@@ -22,10 +24,47 @@ constexpr auto kShutdownGrace = std::chrono::seconds(1);
 
 void LogForGrpc(gpr_log_func_args* entry) { LogDebug("gRPC: {}", entry->message); }
 
+// Gives each new connection the current certificate. gRPC's own file watcher would take a key that does not match.
+class ReloadingCredentials final : public grpc::ServerCredentials {
+ public:
+  explicit ReloadingCredentials(TlsSource tls)
+      : tls_(std::move(tls)),
+        core_(grpc_ssl_server_credentials_create_with_options(grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE, Fetch, this))) {}
+  ~ReloadingCredentials() override { grpc_server_credentials_release(core_); }
+
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
+
+ private:
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    return grpc_server_add_http2_port(server, address.c_str(), core_);
+  }
+
+  static grpc_ssl_certificate_config_reload_status Fetch(void* data, grpc_ssl_server_certificate_config** config) {
+    auto& self = *static_cast<ReloadingCredentials*>(data);
+    const std::lock_guard lock(self.mutex_);
+    const auto current = self.tls_->Get();
+    if (std::exchange(self.given_, current) == current) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const grpc_ssl_pem_key_cert_pair pair{current->key.c_str(), current->certificate.c_str()};
+    *config = grpc_ssl_server_certificate_config_create(nullptr, &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  const TlsSource tls_;
+  grpc_server_credentials* const core_;
+  std::mutex mutex_;
+  std::shared_ptr<const Tls> given_;
+};
+
 }  // namespace
 
+std::string_view TokenOf(const grpc::ServerContext& context) {
+  const auto found = context.client_metadata().find(kTokenHeader);
+  return found == context.client_metadata().end() ? "" : std::string_view(found->second.data(), found->second.size());
+}
+
 Result<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& host, std::uint16_t port,
-                                                    std::string_view section, grpc::Service& service) {
+                                                    std::string_view section, grpc::Service& service, const TlsSource& tls) {
   const HostPort wanted{host, port};
   // gRPC does not say why it cannot listen, so the port is tried first.
   RETURN_IF_ERROR(Status(Listen(wanted, fmt::format("{}.rpc_port", section)).status()));
@@ -42,17 +81,18 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& host, std
 
   const std::string address = wanted.ToString();
   int bound = 0;
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &bound);
+  auto credentials = tls ? std::make_shared<ReloadingCredentials>(tls) : grpc::InsecureServerCredentials();
+  builder.AddListeningPort(address, credentials, &bound);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr || bound == 0) {
     return Status(Code::kIo,
                   fmt::format("cannot listen on {0}; check {1}.host and {1}.rpc_port", Escaped(address), section));
   }
-  return std::unique_ptr<RpcServer>(new RpcServer(std::move(server), static_cast<std::uint16_t>(bound)));
+  return std::unique_ptr<RpcServer>(new RpcServer(std::move(credentials), std::move(server), static_cast<std::uint16_t>(bound)));
 }
 
-RpcServer::RpcServer(std::unique_ptr<grpc::Server> server, std::uint16_t port)
-    : server_(std::move(server)), port_(port) {}
+RpcServer::RpcServer(std::shared_ptr<void> credentials, std::unique_ptr<grpc::Server> server, std::uint16_t port)
+    : credentials_(std::move(credentials)), server_(std::move(server)), port_(port) {}
 
 RpcServer::~RpcServer() { server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace); }
 

@@ -21,6 +21,7 @@ Json ToJson(const v1::WorkerStatus& worker) {
           {"state", StateName(worker.state())},
           {"draining", worker.draining()},
           {"zone", report.zone()},
+          {"tags", std::vector<std::string>(report.tags().begin(), report.tags().end())},
           {"rpc", report.rpc_address()},
           {"data", report.data_address()},
           {"http", report.http_address()},
@@ -52,7 +53,7 @@ Json ToJson(const v1::ApplicationStatus& application) {
                         {"largest_partition", shuffle.largest_partition()}});
   }
   return {
-      {"id", application.id()}, {"expires_in_seconds", Seconds(application.expires_in_ms())}, {"shuffles", shuffles}};
+      {"id", application.id()}, {"user", application.user()}, {"expires_in_seconds", Seconds(application.expires_in_ms())}, {"shuffles", shuffles}};
 }
 
 }  // namespace
@@ -80,7 +81,14 @@ Json ToJson(const v1::ClusterStatus& cluster) {
   for (const auto& worker : cluster.workers()) workers.push_back(ToJson(worker));
   Json applications = Json::array();
   for (const auto& application : cluster.applications()) applications.push_back(ToJson(application));
-  return {{"cluster", ToString(ClusterId{cluster.cluster()})}, {"workers", workers}, {"applications", applications}};
+  Json users = Json::array();
+  for (const v1::UserStatus& user : cluster.users()) {
+    const v1::Quota& quota = user.quota();
+    users.push_back({{"name", user.name()}, {"stored_bytes", user.stored_bytes()}, {"applications", user.applications()},
+                     {"max_stored_bytes", quota.has_stored_bytes() ? Json(quota.stored_bytes()) : Json()},
+                     {"max_applications", quota.has_applications() ? Json(quota.applications()) : Json()}});
+  }
+  return {{"cluster", ToString(ClusterId{cluster.cluster()})}, {"leader", cluster.leader()}, {"workers", workers}, {"applications", applications}, {"users", users}};
 }
 
 std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }

@@ -14,8 +14,8 @@ constexpr std::size_t kProgress = 64 * kKiB;
 
 }  // namespace
 
-Channel::Channel(UniqueFd socket, const Clock& clock)
-    : descriptor_(std::move(socket)), socket_(descriptor()), clock_(clock), since_(clock.Now()) {}
+Channel::Channel(UniqueFd socket, const Clock& clock, std::shared_ptr<ssl_st> tls)
+    : descriptor_(std::move(socket)), socket_(descriptor(), std::move(tls)), clock_(clock), since_(clock.Now()) {}
 
 Io Channel::Receive(MutableByteView& to) {
   const profiler::Label label(application_);
@@ -46,6 +46,7 @@ Io Channel::Send(std::span<ByteView, 2> parts, bool more) {
 }
 
 Io Channel::SendFile(File& file, std::uint64_t& offset, std::size_t& size) {
+  CROUPIER_CHECK(!socket_.encrypted());
   const profiler::Label label(application_);
   while (size > 0) {
     const Result<std::size_t> sent = file.SendTo(descriptor(), offset, size);

@@ -23,7 +23,7 @@ class Channel {
   static constexpr Duration kContendedStallLimit = std::chrono::seconds(2);
 
   // `socket` is non-blocking.
-  Channel(UniqueFd socket, const Clock& clock);
+  Channel(UniqueFd socket, const Clock& clock, std::shared_ptr<ssl_st> tls = nullptr);
 
   int descriptor() const { return descriptor_.get(); }
   void set_application(std::string name) { application_ = std::move(name); }  // For profiles.

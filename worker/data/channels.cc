@@ -4,7 +4,7 @@
 
 namespace croupier::worker {
 
-std::shared_ptr<Channel> Channels::Admit(UniqueFd socket) {
+std::shared_ptr<Channel> Channels::Admit(UniqueFd socket, const TlsSource& tls) {
   const std::lock_guard lock(mutex_);
   if (channels_.size() >= limit_) {
     const auto idle_since = [](const Channel& channel) { return channel.idle_since().value_or(TimePoint::max()); };
@@ -13,7 +13,8 @@ std::shared_ptr<Channel> Channels::Admit(UniqueFd socket) {
     oldest.Pause();
     oldest.Break();
   }
-  const auto place = channels_.emplace(channels_.end(), std::move(socket), clock_);
+  const auto place =
+      channels_.emplace(channels_.end(), std::move(socket), clock_, tls ? tls->Get()->Accept() : nullptr);
   return {&*place, [this, place](Channel*) {
             const std::lock_guard closing(mutex_);
             channels_.erase(place);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "common/security/tls.h"
 #include "worker/data/channel.h"
 
 namespace croupier::worker {
@@ -15,7 +16,7 @@ class Channels {
 
   // At the limit, the connection that has been idle longest makes room; clients reconnect unasked. If none is idle,
   // the result is null. The socket closes with the last copy of the result.
-  std::shared_ptr<Channel> Admit(UniqueFd socket);
+  std::shared_ptr<Channel> Admit(UniqueFd socket, const TlsSource& tls);
 
   // Returns how many it broke.
   std::size_t BreakStalled();

@@ -47,7 +47,7 @@ class Connection {
     channel_->Pause();
     const TimePoint began = std::chrono::steady_clock::now();
     Result<Buffer> buffer = co_await Reserve(peer);
-    const Duration waited = std::chrono::steady_clock::now() - began;
+    if (request_.has_push()) service_.traffic().back_pressure += (std::chrono::steady_clock::now() - began).count();
     if (!buffer.ok()) {
       const Answer refusal{.reply = service_.Refuse(buffer.status())};
       channel_->Expect();
@@ -59,7 +59,7 @@ class Connection {
     channel_->Pause();
     const Answer answer = service_.Serve(peer, request_, *std::move(buffer));
     const bool sent = co_await Send(answer);
-    service_.Count(request_, waited, std::chrono::steady_clock::now() - began);
+    service_.Count(request_, std::chrono::steady_clock::now() - began);
     co_return sent;
   }
 

@@ -27,6 +27,25 @@ Selection FromProto(const v1::Selection& selection) {
           croupier::FromProto(selection.maps())};
 }
 
+// For the gate: the request's name, and the shuffle that it is about.
+std::pair<std::string_view, const v1::ShuffleKey*> SubjectOf(const v1::Request& request) {
+  switch (request.kind_case()) {
+    case v1::Request::kHello:
+      return {"hello", nullptr};
+    case v1::Request::kPush:
+      return {"push", &request.push().stream().shuffle()};
+    case v1::Request::kConfirm:
+      return {"confirm", &request.confirm().stream().shuffle()};
+    case v1::Request::kTally:
+      return {"tally", &request.tally().selection().shuffle()};
+    case v1::Request::kFetch:
+      return {"fetch", &request.fetch().selection().shuffle()};
+    case v1::Request::KIND_NOT_SET:
+      break;
+  }
+  return {};
+}
+
 std::size_t MaxBytes(const v1::Fetch& fetch) {
   return std::clamp<std::size_t>(fetch.max_bytes(), wire::kMinFetchSize, kMaxFrameSize);
 }
@@ -34,10 +53,11 @@ std::size_t MaxBytes(const v1::Fetch& fetch) {
 }  // namespace
 
 Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const WorkerMemory& memory,
-                                                         bool heap_buffers) {
+                                                         bool heap_buffers, Security security) {
   ASSIGN_OR_RETURN(Mapping fetches, Mapping::Private(memory.fetches.count));
   ASSIGN_OR_RETURN(Mapping confirms, Mapping::Private(memory.confirms.count));
-  std::unique_ptr<DataService> service(new DataService(storage, std::move(fetches), std::move(confirms)));
+  std::unique_ptr<DataService> service(
+      new DataService(storage, std::move(fetches), std::move(confirms), std::move(security)));
   if (heap_buffers) {
     service->fetches_.UseHeap();
     service->confirms_.UseHeap();
@@ -45,30 +65,54 @@ Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const
   return service;
 }
 
-DataService::DataService(Storage& storage, Mapping fetches, Mapping confirms)
+DataService::DataService(Storage& storage, Mapping fetches, Mapping confirms, Security security)
     : storage_(storage),
+      security_(std::move(security)),
       fetch_memory_(std::move(fetches)),
       confirm_memory_(std::move(confirms)),
       fetches_(fetch_memory_.bytes()),
       confirms_(confirm_memory_.bytes()) {}
+
+Result<Caller> DataService::Admit(const v1::Request& request) const {
+  const auto [operation, shuffle] = SubjectOf(request);
+  if (operation.empty()) return Status(Code::kInvalid, "the request is unknown to this worker");
+  ASSIGN_OR_RETURN(Caller caller, security_.gate.Admit(operation, request.token()));
+  if (shuffle != nullptr)
+    RETURN_IF_ERROR(security_.gate.CheckGrant(caller, croupier::FromProto(*shuffle), request.grant()));
+  if (request.has_push()) RETURN_IF_ERROR(CheckQuota(croupier::FromProto(request.push().stream().shuffle())));
+  return caller;
+}
+
+Status DataService::CheckQuota(ShuffleKey shuffle) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = over_quota_.find(shuffle);
+  return found == over_quota_.end() ? Status() : Status(Code::kOverQuota, found->second);
+}
+
+void DataService::SetOverQuota(std::map<ShuffleKey, std::string> reasons) {
+  const std::lock_guard lock(mutex_);
+  over_quota_ = std::move(reasons);
+}
 
 Result<Peer> DataService::Greet(const v1::Request& request, std::size_t bulk_size) const {
   const v1::Hello& hello = request.hello();
   if (bulk_size > 0 || (hello.purpose() != v1::Hello::PUSH && hello.purpose() != v1::Hello::FETCH)) {
     return Status(Code::kInvalid, "a connection must start with a Hello that states its purpose");
   }
+  ASSIGN_OR_RETURN(const Caller caller, Admit(request));
   RETURN_IF_ERROR(CheckApplicationId(hello.application()));
   if (const WorkerId wanted{hello.worker()}; wanted != storage_.worker()) {
     return Status(Code::kLost, fmt::format("this address is now worker {}'s, not {}'s", ToString(storage_.worker()),
                                            ToString(wanted)));
   }
   return Peer{hello.purpose() == v1::Hello::PUSH, hello.application(),
-              Owner{std::hash<std::string>()(hello.application())}};
+              Owner{std::hash<std::string>()(caller.user + "/" + hello.application())}};
 }
 
 void DataService::Reserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size,
                           BufferPool::Grant grant) {
   const profiler::Label label(peer.application);
+  if (const Result<Caller> caller = Admit(request); !caller.ok()) return grant(caller.status());
   const bool reads = !peer.pushes && bulk_size == 0;
   if (peer.pushes && request.has_push()) {
     storage_.Reserve(peer.owner, bulk_size, std::move(grant));
@@ -79,7 +123,7 @@ void DataService::Reserve(const Peer& peer, const v1::Request& request, std::siz
   } else if (reads && request.has_fetch()) {
     fetches_.Acquire(peer.owner, std::min(MaxBytes(request.fetch()), kFetchBuffer), std::move(grant));
   } else {
-    grant(Status(Code::kInvalid, "the request is unknown to this worker, or not of this connection's purpose"));
+    grant(Status(Code::kInvalid, "the request is not of this connection's purpose"));
   }
 }
 
@@ -120,9 +164,8 @@ v1::Reply DataService::Refuse(const Status& reason) {
   return reply;
 }
 
-void DataService::Count(const v1::Request& request, Duration waited, Duration in_all) {
+void DataService::Count(const v1::Request& request, Duration in_all) {
   if (request.has_push()) {
-    traffic_.back_pressure += waited.count();
     traffic_.pushes.Observe(in_all);
   } else if (request.has_confirm()) {
     traffic_.confirms.Observe(in_all);
@@ -162,7 +205,8 @@ Status DataService::Tally(const v1::Tally& tally, Buffer buffer, Answer& answer)
 
 Status DataService::Fetch(const Peer& peer, const v1::Fetch& fetch, Buffer buffer, Answer& answer) {
   Pull& pull = answer.bulk.emplace(std::move(buffer), MaxBytes(fetch));
-  if (std::chrono::steady_clock::now() < copy_until_.load()) pull.CopyAll();
+  // sendfile would bypass the encryption.
+  if (security_.tls || std::chrono::steady_clock::now() < copy_until_.load()) pull.CopyAll();
   RETURN_IF_ERROR(storage_.Fetch(FromProto(fetch.selection()), fetch.cursor(), pull));
   answer.reply.set_cursor(pull.cursor());
   answer.reply.set_damage(Escaped(pull.damage()));

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "common/daemon/security.h"
 #include "common/proto/data.pb.h"
 #include "common/sizing/worker_memory.h"
 #include "worker/data/traffic.h"
@@ -25,7 +26,8 @@ struct Answer {
 
 class DataService {
  public:
-  static Result<std::unique_ptr<DataService>> Create(Storage& storage, const WorkerMemory& memory, bool heap_buffers);
+  static Result<std::unique_ptr<DataService>> Create(Storage& storage, const WorkerMemory& memory, bool heap_buffers,
+                                                     Security security);
 
   Result<Peer> Greet(const v1::Request& request, std::size_t bulk_size) const;
 
@@ -42,17 +44,25 @@ class DataService {
   void CopyForAWhile() { copy_until_ = std::chrono::steady_clock::now() + std::chrono::minutes(1); }
   v1::Reply Refuse(const Status& reason);
 
-  // After the reply. `waited` is the part of the time that Reserve took.
-  void Count(const v1::Request& request, Duration waited, Duration in_all);
+  // After the reply.
+  void Count(const v1::Request& request, Duration in_all);
 
   // While it is on, each push asks its writer to move on.
   void SetDraining(bool draining) { draining_ = draining; }
   bool draining() const { return draining_; }
+  // Pushes to these are refused, each with its reason.
+  void SetOverQuota(std::map<ShuffleKey, std::string> reasons);
+
+  const TlsSource& tls() const { return security_.tls; }
+
   void FailWaiters(const Status& reason);
   Traffic& traffic() { return traffic_; }
 
  private:
-  DataService(Storage& storage, Mapping fetches, Mapping confirms);
+  DataService(Storage& storage, Mapping fetches, Mapping confirms, Security security);
+
+  Result<Caller> Admit(const v1::Request& request) const;
+  Status CheckQuota(ShuffleKey shuffle) const;
 
   Status Push(const Peer& peer, const v1::Request& request, Buffer buffer, Answer& answer);
   Status Confirm(const v1::Request& request, const Buffer& buffer);
@@ -60,6 +70,7 @@ class DataService {
   Status Fetch(const Peer& peer, const v1::Fetch& fetch, Buffer buffer, Answer& answer);
 
   Storage& storage_;
+  const Security security_;
   // Reads and commits have reserves of their own, so that a full arena never holds them up.
   const Mapping fetch_memory_;
   const Mapping confirm_memory_;
@@ -68,6 +79,9 @@ class DataService {
   std::atomic<TimePoint> copy_until_{};
   Traffic traffic_;
   std::atomic<bool> draining_ = false;
+
+  mutable std::mutex mutex_;
+  std::map<ShuffleKey, std::string> over_quota_;
 };
 
 }  // namespace croupier::worker

@@ -192,6 +192,15 @@ std::vector<ShuffleKey> Storage::Held() const {
   return keys;
 }
 
+std::uint64_t Storage::SizeOf(ShuffleKey key) const {
+  const std::lock_guard lock(mutex_);
+  std::uint64_t size = 0;
+  if (const auto found = shuffles_.find(key); found != shuffles_.end()) {
+    for (const auto& [id, slot] : found->second.slots) size += slot->size();
+  }
+  return size;
+}
+
 // Order: the slots end, so nothing more enters the catalog; each disk then removes its files after any flush that was
 // already under way.
 void Storage::Delete(ShuffleKey key) {

@@ -59,6 +59,7 @@ class Storage {
 
   // A shuffle stays held until its deletion has succeeded, so a failed one is asked for again.
   std::vector<ShuffleKey> Held() const;
+  std::uint64_t SizeOf(ShuffleKey key) const;  // In the arena and on disk.
   // Starts to delete it in the background, unless that is under way.
   void Delete(ShuffleKey key);
 

@@ -44,7 +44,9 @@ typedef enum croupier_code {
   CROUPIER_NO_SPACE = 8,
   CROUPIER_IO = 9,
   CROUPIER_CORRUPT = 10,
-  CROUPIER_INTERNAL = 11
+  CROUPIER_INTERNAL = 11,
+  CROUPIER_DENIED = 12,    /* The token is missing or expired, or the application is another user's. */
+  CROUPIER_OVER_QUOTA = 13 /* The user stores too much, or has too many applications. */
 } croupier_code;
 
 /* CROUPIER_OK for NULL. */
@@ -63,9 +65,13 @@ typedef struct croupier_client_options {
   const char* masters;     /* "HOST:PORT[,HOST:PORT...]". NULL or empty: $CROUPIER_MASTER, else 127.0.0.1:9097. */
   uint64_t timeout_ms;     /* The longest wait without progress. 0: 60 s. */
   uint64_t memory_bytes;   /* For all writers and readers together; at least 8 MiB. 0: 256 MiB. */
+  /* Both files are read again when they change. NULL or empty: the variable that is named, else none. */
+  const char* token_file;  /* Holds what `croupier token` printed. $CROUPIER_TOKEN_FILE. */
+  const char* tls_ca_file; /* Turns TLS on, and holds the authorities to trust, in PEM. $CROUPIER_TLS_CA_FILE. */
+  const char* worker_tags; /* "TAG[,TAG...]": the shuffles that it creates use only workers with all of these. */
 } croupier_client_options;
 #define CROUPIER_CLIENT_OPTIONS_INIT \
-  { sizeof(croupier_client_options), NULL, NULL, 0, 0 }
+  { sizeof(croupier_client_options), NULL, NULL, 0, 0, NULL, NULL, NULL }
 
 /* Checks the options. It does not wait for the master. */
 CROUPIER_API croupier_error* croupier_client_open(const croupier_client_options* options, croupier_client** client);

@@ -63,6 +63,9 @@ struct ClientOptions {
   std::string masters{};                // Empty: $CROUPIER_MASTER, else 127.0.0.1:9097.
   std::chrono::milliseconds timeout{};  // The longest wait without progress. 0: 60 s.
   std::uint64_t memory_bytes = 0;       // At least 8 MiB. 0: 256 MiB.
+  std::string token_file{};  // Empty: $CROUPIER_TOKEN_FILE, else none.
+  std::string tls_ca_file{};  // Empty: $CROUPIER_TLS_CA_FILE, else no TLS.
+  std::string worker_tags{};  // "TAG[,TAG...]"
 };
 
 struct ShuffleOptions {
@@ -193,11 +196,17 @@ class Client {
   explicit Client(const ClientOptions& options) {
     const std::string application = detail::WithoutNul(options.application);
     const std::string masters = detail::WithoutNul(options.masters);
+    const std::string token_file = detail::WithoutNul(options.token_file);
+    const std::string tls_ca_file = detail::WithoutNul(options.tls_ca_file);
+    const std::string worker_tags = detail::WithoutNul(options.worker_tags);
     croupier_client_options raw = CROUPIER_CLIENT_OPTIONS_INIT;
     raw.application = application.c_str();
     raw.masters = masters.c_str();
     raw.timeout_ms = detail::Milliseconds(options.timeout);
     raw.memory_bytes = options.memory_bytes;
+    raw.token_file = token_file.c_str();
+    raw.tls_ca_file = tls_ca_file.c_str();
+    raw.worker_tags = worker_tags.c_str();
     croupier_client* client = nullptr;
     detail::ThrowIfError(croupier_client_open(&raw, &client));
     handle_.reset(client);

@@ -115,9 +115,15 @@ NATIVE(jlong, openClient)(JNIEnv* env, jclass, jobject given) {
     const Fields fields(env, given);
     const std::string application = fields.Text("application");
     const std::string masters = fields.Text("masters");
+    const std::string token_file = fields.Text("tokenFile");
+    const std::string tls_ca_file = fields.Text("tlsCaFile");
+    const std::string worker_tags = fields.Text("workerTags");
     croupier_client_options options = CROUPIER_CLIENT_OPTIONS_INIT;
     options.application = application.c_str();
     options.masters = masters.c_str();
+    options.token_file = token_file.c_str();
+    options.tls_ca_file = tls_ca_file.c_str();
+    options.worker_tags = worker_tags.c_str();
     options.timeout_ms = fields.Number("timeoutMs");
     options.memory_bytes = fields.Number("memoryBytes");
     croupier_client* client = nullptr;

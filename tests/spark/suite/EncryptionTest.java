@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.lang.ref.Reference;
 import java.util.List;
 import java.util.concurrent.Future;
 import org.apache.spark.api.java.JavaRDD;
@@ -52,6 +53,7 @@ class EncryptionTest {
         session.spark.parallelize(List.of(1), 1).map(i -> text.repeat(1000)).repartition(1);
     assertEquals(List.of(text.repeat(1000)), shuffled.collect());
     assertFalse(service.holds(text));
+    Reference.reachabilityFence(shuffled); // Or Spark might delete the shuffle.
     long written = session.tasks().get(0).taskMetrics().shuffleWriteMetrics().bytesWritten();
     assertTrue(written < 100 * text.length(), written + " bytes");
   }

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.lang.ref.Reference;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.junit.jupiter.api.Test;
 
@@ -48,11 +49,13 @@ class FallbackTest {
             return !service.shuffles().isEmpty();
           });
       // One job with a shuffle of each kind.
-      assertEquals(Job.TWO_STAGES.expected(), Support.digest(local.repartition(3).collect()));
+      var shuffled = local.repartition(3);
+      assertEquals(Job.TWO_STAGES.expected(), Support.digest(shuffled.collect()));
       assertFalse(service.shuffles().contains(0));
       assertTrue(
           service.applications().findValues("committed_maps").stream()
               .anyMatch(maps -> maps.asInt() == 16));
+      Reference.reachabilityFence(shuffled); // Or Spark might delete the shuffle.
       assertEquals(
           1,
           Support.driverLog()

@@ -1,5 +1,6 @@
 package croupier;
 
+import java.lang.ref.Reference;
 import java.util.List;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -19,11 +20,12 @@ public final class Probe {
       Runtime.getRuntime().halt(0); // So that Spark does not clean up for it.
     }
     try (JavaSparkContext spark = new JavaSparkContext()) {
-      System.out.println(
-          "sum " + spark.parallelize(List.of(1, 2, 3, 4), 2).repartition(3).reduce(Integer::sum));
+      var shuffled = spark.parallelize(List.of(1, 2, 3, 4), 2).repartition(3);
+      System.out.println("sum " + shuffled.reduce(Integer::sum));
       if (arguments[0].equals("hang")) {
         Thread.sleep(1000 * Support.PATIENCE_SECONDS);
       }
+      Reference.reachabilityFence(shuffled); // Or Spark might delete the shuffle.
     }
   }
 }

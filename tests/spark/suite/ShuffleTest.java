@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
 import java.util.function.ToLongFunction;
+import java.lang.ref.Reference;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.TaskKilled;
@@ -133,17 +134,12 @@ class ShuffleTest {
   @Test
   void onlyTheClientCompresses() throws Exception {
     String text = "compressed only once; ";
-    assertEquals(
-        2,
-        session
-            .spark
-            .parallelize(List.of(1, 2), 1)
-            .map(i -> text.repeat(1000))
-            .repartition(1)
-            .count());
+    var shuffled = session.spark.parallelize(List.of(1, 2), 1).map(i -> text.repeat(1000)).repartition(1);
+    assertEquals(2, shuffled.count());
     assertTrue(total(task -> task.shuffleWriteMetrics().bytesWritten()) > 2000 * text.length());
     assertTrue(service.holds(text)); // LZ4 keeps the first occurrence as it is.
     assertFalse(service.holds(text.repeat(10)));
+    Reference.reachabilityFence(shuffled); // Or Spark might delete the shuffle.
   }
 
   @Test

@@ -7,6 +7,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.LongConsumer;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkContext;
+import org.apache.spark.rdd.DeterministicLevel;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -83,6 +84,9 @@ final class Application implements AutoCloseable {
       }
       outage = new Outage(e.getMessage());
       return fallBack(id, e.getMessage());
+    }
+    if (!dependency.rdd().outputDeterministicLevel().equals(DeterministicLevel.INDETERMINATE())) {
+      recovery.watch(id);
     }
     synchronized (this) {
       created.set(id);

@@ -3,9 +3,12 @@ package org.apache.spark.shuffle.croupier;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.apache.spark.FetchFailed;
+import org.apache.spark.MapOutputTrackerMaster;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.DAGScheduler;
 import org.apache.spark.scheduler.SparkListener;
@@ -21,13 +24,16 @@ import org.slf4j.LoggerFactory;
  *
  * <p>A failed fetch drops one location, and Spark gives a stage four attempts. So when a stage that
  * is being retried meets a loss, this drops all of its input. A first attempt is left to Spark,
- * which spares the shuffles that are whole.
+ * which spares the shuffles that are whole. So are indeterminate shuffles: some versions of Spark
+ * roll their readers back only after a failed fetch that names them.
  */
 final class LossRecovery extends SparkListener {
   private final Map<Integer, Map<Integer, Integer>> shuffleByStageByJob = new HashMap<>();
   private final Map<Integer, List<String>> hostsByShuffle = new HashMap<>();
   private final Map<Integer, Retry> retryByStage = new HashMap<>();
+  private final Set<Integer> released = new HashSet<>();
   private DAGScheduler scheduler;
+  private MapOutputTrackerMaster outputs;
 
   /** The latest attempt of a stage, with the hosts that its input had when it began. */
   private static final class Retry {
@@ -41,12 +47,18 @@ final class LossRecovery extends SparkListener {
 
   synchronized void listenTo(SparkContext spark) {
     scheduler = spark.dagScheduler();
+    outputs = (MapOutputTrackerMaster) spark.env().mapOutputTracker();
     // A queue of its own, so that no slow listener delays it.
     spark.listenerBus().addToQueue(this, "croupier");
   }
 
+  synchronized void watch(int shuffle) {
+    hostsByShuffle.put(shuffle, new ArrayList<>());
+  }
+
+  /** Spark may delete a shuffle's data and still count on its outputs, so this takes effect later. */
   synchronized void forget(int shuffle) {
-    hostsByShuffle.remove(shuffle);
+    released.add(shuffle);
   }
 
   @Override
@@ -61,6 +73,8 @@ final class LossRecovery extends SparkListener {
   @Override
   public synchronized void onJobEnd(SparkListenerJobEnd job) {
     shuffleByStageByJob.remove(job.jobId());
+    released.stream().filter(id -> !outputs.containsShuffle(id)).forEach(hostsByShuffle::remove);
+    released.retainAll(hostsByShuffle.keySet());
     retryByStage
         .keySet()
         .removeIf(
@@ -72,11 +86,9 @@ final class LossRecovery extends SparkListener {
   @Override
   public synchronized void onStageSubmitted(SparkListenerStageSubmitted event) {
     StageInfo stage = event.stageInfo();
-    Integer written = shuffleOf(stage);
+    List<String> written = hostsByShuffle.get(shuffleOf(stage));
     if (written != null) {
-      hostsByShuffle
-          .computeIfAbsent(written, id -> new ArrayList<>())
-          .add(Locations.host(stage.stageId(), stage.attemptNumber()));
+      written.add(Locations.host(stage.stageId(), stage.attemptNumber()));
     }
     if (stage.attemptNumber() > 0) {
       Retry retry = new Retry(stage.attemptNumber());

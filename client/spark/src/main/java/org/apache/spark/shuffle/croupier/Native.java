@@ -19,6 +19,9 @@ final class Native {
   static final class ClientOptions {
     byte[] application;
     byte[] masters;
+    byte[] tokenFile;
+    byte[] tlsCaFile;
+    byte[] workerTags;
     long timeoutMs;
     long memoryBytes;
   }

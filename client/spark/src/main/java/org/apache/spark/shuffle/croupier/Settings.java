@@ -19,8 +19,11 @@ final class Settings {
   static final String MEMORY = PREFIX + "memory";
   static final String KEEP = PREFIX + "keep";
   static final String NATIVE_DIR = PREFIX + "nativeDir";
+  static final String TOKEN_FILE = PREFIX + "tokenFile";
+  static final String TLS_CA_FILE = PREFIX + "tlsCaFile";
+  static final String WORKER_TAGS = PREFIX + "workerTags";
   private static final List<String> ALL =
-      Arrays.asList(MASTERS, REPLICAS, FALLBACK, TIMEOUT, MEMORY, KEEP, NATIVE_DIR);
+      Arrays.asList(MASTERS, REPLICAS, FALLBACK, TIMEOUT, MEMORY, KEEP, NATIVE_DIR, TOKEN_FILE, TLS_CA_FILE, WORKER_TAGS);
 
   final boolean fallsBack;
   final long timeoutMs;
@@ -73,6 +76,9 @@ final class Settings {
     options.masters = Native.utf8(masters);
     options.timeoutMs = timeoutMs;
     options.memoryBytes = memoryBytes;
+    options.tokenFile = Native.utf8(conf.get(TOKEN_FILE, ""));
+    options.tlsCaFile = Native.utf8(conf.get(TLS_CA_FILE, ""));
+    options.workerTags = Native.utf8(conf.get(WORKER_TAGS, ""));
     return options;
   }
 

@@ -1,0 +1,15 @@
+// The store in etcd, for several masters. docs/master-store.md has the layout.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "master/etcd/election.h"
+#include "master/store.h"
+
+namespace croupier::master {
+
+// Both references must outlive it. It can be used only while `election` has a term.
+std::unique_ptr<Store> NewEtcdStore(EtcdClient& etcd, Election& election, const std::string& prefix);
+
+}  // namespace croupier::master
