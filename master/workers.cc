@@ -1,6 +1,6 @@
 #include "master/workers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -4,9 +4,8 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from harness import BUILD, GIB, Cluster, Figure, Plan, cluster, relay, run_json, wall_seconds
-
-Round = dict[tuple[str, str], float]
+from harness import BUILD, GIB, Cluster, Figure, Plan, Round, cluster, relay, run_json, wall_seconds
+from shared_cluster import failover, master_scale, tls_cost
 
 
 def against_relay(plan: Plan) -> list[Figure]:
@@ -131,4 +130,7 @@ CASES: dict[str, Callable[[Plan], list[Figure]]] = {
     "restart": restart,
     "fairness": fairness,
     "plan": planning,
+    "master": master_scale,
+    "failover": failover,
+    "tls": tls_cost,
 }

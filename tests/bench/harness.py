@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 GIB = 1 << 30
 
+Round = dict[tuple[str, str], float]  # By name and unit.
+
 
 @dataclass
 class Figure:
@@ -39,7 +41,7 @@ class Plan:
     def size(self, gibibytes: float) -> int:
         return int(gibibytes * self.scale * GIB)
 
-    def repeat(self, one_round: Callable[[], dict[tuple[str, str], float]]) -> list[Figure]:
+    def repeat(self, one_round: Callable[[], Round]) -> list[Figure]:
         """Runs one round to warm up, and then those that count."""
         rounds = [one_round() for _ in range(self.rounds + 1)][1:]
         return [Figure(name, unit, [values[name, unit] for values in rounds]) for name, unit in rounds[0]]

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/base/bytes.h"
+#include "common/base/text.h"
 #include "common/rpc/master_client.h"
 #include "tests/support/files.h"
 
@@ -35,6 +36,7 @@ Faults::Faults(std::uint64_t seed, bool heap_buffers) : random_(seed) {
                       .settings = {"worker.memory=128MiB", "worker.advertise=127.0.0.2", "master.worker_timeout=1s",
                                    random_() % 2 == 0 ? "worker.slot_limit=3MiB" : "worker.slot_limit=1GiB",
                                    fmt::format("worker.debug.heap_buffers={}", heap_buffers)},
+                      .etcd = seed % 4 == 0,
                       .disk_faults = true});
   Must(started.status());
   cluster_ = *std::move(started);
@@ -47,7 +49,7 @@ void Faults::Step() {
   Pause(300);
   const int index = static_cast<int>(random_() % kWorkers);
   Daemon& worker = cluster_->worker(index);
-  switch (random_() % 12) {
+  switch (random_() % (cluster_->etcd() == nullptr ? 12 : 16)) {
     case 0:
     case 1:
       return Crash(worker);
@@ -65,6 +67,12 @@ void Faults::Step() {
     case 7:
     case 8:
       return BreakDisk(worker);
+    case 12:
+    case 13:
+      return Depose(cluster_->master());
+    case 14:
+    case 15:
+      return CrashEtcd(index);
     default:
       return Disturb(proxies_[index], worker);
   }
@@ -94,6 +102,21 @@ void Faults::Freeze(Daemon& daemon) {
   daemon.process().Signal(SIGSTOP);
   Pause(600);
   daemon.process().Signal(SIGCONT);
+}
+
+void Faults::Depose(Daemon& leader) {
+  Note("freeze until replaced", leader);
+  leader.process().Signal(SIGSTOP);
+  cluster_->master();
+  Pause(300);
+  leader.process().Signal(SIGCONT);
+}
+
+void Faults::CrashEtcd(int member) {
+  history_ += fmt::format("kill -9 etcd member {}\n", member);
+  cluster_->etcd()->Kill(member);
+  Pause(2000);
+  cluster_->etcd()->Start(member);
 }
 
 void Faults::Wipe(Daemon& worker) {
@@ -129,7 +152,7 @@ void Faults::BreakDisk(Daemon& worker) {
 }
 
 void Faults::Finish() {
-  const auto master = *MasterClient::Create({cluster_->address()});
+  const auto master = *MasterClient::Create(Split(cluster_->address(), ','));
   Await(
       [&] {
         const auto status = master->GetStatus({}, {});

@@ -1,4 +1,5 @@
-// A cluster under memory pressure, behind proxies, and a seeded plan of what happens to it.
+// A cluster under memory pressure, behind proxies, and a seeded plan of what happens to it. Every fourth seed has three
+// masters on etcd.
 #pragma once
 
 #include <deque>
@@ -32,6 +33,8 @@ class Faults {
   void Pause(int longest_ms);
   void Crash(Daemon& daemon);
   void Freeze(Daemon& daemon);
+  void Depose(Daemon& leader);
+  void CrashEtcd(int member);
   void Wipe(Daemon& worker);
   void Disturb(Proxy& proxy, const Daemon& worker);
   void BreakDisk(Daemon& worker);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <future>
 
+#include "common/base/text.h"
 #include "tests/chaos/faults.h"
 
 namespace croupier::test {
@@ -38,7 +39,7 @@ void Run(std::uint64_t seed) {
   std::vector<std::future<void>> applications;
   try {
     for (int i = 0; i < kApplications; ++i) {
-      applications.push_back(std::async(std::launch::async, [&, i, masters = std::vector{faults.cluster().address()}] {
+      applications.push_back(std::async(std::launch::async, [&, i, masters = Split(faults.cluster().address(), ',')] {
         Workload workload(seed * kApplications + i, masters, faults.wiped(), totals);
         do workload.Step();
         while (!calm);

@@ -1,5 +1,6 @@
 croupier_test(cluster_test
-  SOURCES api_test.cc bounds_test.cc cli_test.cc disks_test.cc exactness_test.cc fixture.cc loss_test.cc ports_test.cc
+  SOURCES access_test.cc api_test.cc bounds_test.cc cli_test.cc disks_test.cc exactness_test.cc fixture.cc loss_test.cc
+          masters_test.cc ports_test.cc sharing_test.cc
           profile_test.cc programs_test.cc recovery_test.cc replicas_test.cc service_test.cc
   DEPS croupier_commands croupier_test_support)
 target_compile_definitions(cluster_test PRIVATE

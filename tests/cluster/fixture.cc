@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "common/base/text.h"
 #include "common/rpc/master_client.h"
 
 namespace croupier::test {
@@ -162,7 +163,7 @@ Client ClusterTest::ConnectImpatiently(std::chrono::milliseconds timeout) {
 }
 
 v1::WorkerStatus ClusterTest::StatusOf(int worker) {
-  const v1::ClusterStatus status = *(*MasterClient::Create({cluster_->address()}))->GetStatus({}, {});
+  const v1::ClusterStatus status = *(*MasterClient::Create(Split(cluster_->address(), ',')))->GetStatus({}, {});
   for (const v1::WorkerStatus& one : status.workers()) {
     if (ToString(WorkerId{one.report().id()}) == cluster_->worker(worker).id()) return one;
   }

@@ -122,10 +122,21 @@ int Daemon::port(const std::string& service) const {
 Result<std::unique_ptr<Cluster>> Cluster::Start(const ClusterOptions& options) {
   std::unique_ptr<Cluster> cluster(new Cluster);
   const std::filesystem::path& dir = cluster->dir_.path();
-  RETURN_IF_ERROR(
-      cluster->daemons_.emplace_back("master", dir / "master", Merge({}, options.settings, "worker.")).Start());
-
-  const std::vector<std::string> settings = Merge({fmt::format("worker.masters=[\"{}\"]", cluster->address()),
+  std::vector<std::string> store;
+  if (options.etcd) {
+    cluster->etcd_ = std::make_unique<Etcd>();
+    cluster->masters_ = 3;
+    store = {"master.etcd=" + cluster->etcd_->endpoints()};
+  }
+  nlohmann::json masters;
+  for (int i = 0; i < cluster->masters_; ++i) {
+    Daemon& master = cluster->daemons_.emplace_back("master", dir / (i == 0 ? "master" : fmt::format("master-{}", i)),
+                                                    Merge(store, options.settings, "worker."));
+    RETURN_IF_ERROR(master.Start());
+    masters.push_back(master.address("rpc"));
+    cluster->address_ += (i == 0 ? "" : ",") + master.address("rpc");
+  }
+  const std::vector<std::string> settings = Merge({"worker.masters=" + masters.dump(),
                                                    "worker.buffer_dir=" + cluster->buffer_dir_.path().string(),  //
                                                    "worker.memory=256MiB"},
                                                   options.settings, "master.");
@@ -136,6 +147,13 @@ Result<std::unique_ptr<Cluster>> Cluster::Start(const ClusterOptions& options) {
     RETURN_IF_ERROR(worker.Start());
   }
   return cluster;
+}
+
+Daemon& Cluster::master() {
+  if (!etcd_) return daemons_.front();
+  const Outcome status = Cli({"status", "--json", "--timeout", "2min"});
+  const std::string leader = nlohmann::json::parse(status.out).at("leader");
+  return *std::ranges::find(daemons_, leader, [](const Daemon& daemon) { return daemon.address("rpc"); });
 }
 
 Status Cluster::Stop() {

@@ -11,6 +11,7 @@
 
 #include "common/base/status.h"
 #include "tests/support/disk_faults.h"
+#include "tests/support/etcd.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_dir.h"
 
@@ -62,6 +63,7 @@ struct ClusterOptions {
   // KEY=VALUE. Keys under "master." and "worker." go to that daemon, and others to both. worker.memory is 256MiB
   // unless it is given.
   std::vector<std::string> settings;
+  bool etcd = false;  // Three masters on three members, instead of one.
   bool disk_faults = false;
   std::vector<std::string> environment;  // Of the workers.
 };
@@ -74,9 +76,11 @@ class Cluster {
   // Stops every daemon, and returns the first unclean end. Without it, the destructor kills them.
   Status Stop();
 
-  Daemon& master() { return daemons_.front(); }
-  Daemon& worker(int index) { return daemons_.at(1 + index); }
-  const std::string& address() const { return daemons_.front().address("rpc"); }
+  Daemon& master();  // The one that leads, once one does.
+  Daemon& master(int index) { return daemons_.at(index); }
+  Daemon& worker(int index) { return daemons_.at(masters_ + index); }
+  const std::string& address() const { return address_; }  // Of all masters, with commas.
+  Etcd* etcd() { return etcd_.get(); }
   const std::filesystem::path& buffer_dir() const { return buffer_dir_.path(); }
   std::string Logs() const;
 
@@ -89,6 +93,9 @@ class Cluster {
 
   TempDir dir_;
   TempDir buffer_dir_{"/dev/shm"};
+  std::unique_ptr<Etcd> etcd_;
+  int masters_ = 1;
+  std::string address_;
   std::deque<Daemon> daemons_;
 };
 

@@ -15,6 +15,7 @@ final class Service implements AutoCloseable {
   final Path dir = Files.createTempDirectory("service");
   final Path buffers =
       Files.createTempDirectory(Path.of(System.getProperty("croupier.buffers")), "service");
+  private final List<String> moreSettings;
   final Daemon master;
   final List<Daemon> workers = new ArrayList<>();
 
@@ -45,6 +46,7 @@ final class Service implements AutoCloseable {
                   "--ready-file",
                   readyFile.toString()));
       settings.forEach(setting -> command.addAll(List.of("--set", setting)));
+      moreSettings.stream().filter(setting -> setting.startsWith(role) || setting.startsWith("security")).forEach(setting -> command.addAll(List.of("--set", setting)));
       for (String port :
           role.equals("master") ? List.of("rpc", "http") : List.of("rpc", "http", "data")) {
         String number = ready == null ? "0" : ready.get(port).asText().replaceAll(".*:", "");
@@ -78,7 +80,8 @@ final class Service implements AutoCloseable {
     this("256MiB", "30s");
   }
 
-  Service(String workerMemory, String workerTimeout) throws Exception {
+  Service(String workerMemory, String workerTimeout, String... more) throws Exception {
+    moreSettings = List.of(more);
     master =
         new Daemon(
             "master",

@@ -69,6 +69,9 @@ final class Application implements AutoCloseable {
           .run(self -> Native.closeShuffle(Native.createShuffle(self, id, options)));
     } catch (CroupierException e) {
       String failure = "Croupier cannot create shuffle " + id + ": " + e.getMessage();
+      if (e.code == CroupierException.DENIED) {
+        failure += ". For Spark, that is " + Settings.TOKEN_FILE;
+      }
       if (!e.isOutage()) {
         throw new CroupierException(e.code, failure);
       }

@@ -16,6 +16,7 @@ final class CroupierException extends RuntimeException {
   static final int CANCELLED = 6;
   static final int LOST = 7;
   static final int NO_SPACE = 8;
+  static final int DENIED = 12;
 
   final int code;
 
