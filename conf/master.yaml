@@ -8,8 +8,8 @@ master:
   # The embedded store: applications, placements and receipts. Keep it on a disk that survives a restart.
   dir: /var/lib/croupier/master
 
-  # The default serves only this machine. 0.0.0.0 or "::" listens on every interface; there is no authentication, so
-  # use those only on a network that you trust.
+  # The default serves only this machine. 0.0.0.0 or "::" listens on every interface, which needs
+  # security.secret_file or security.trusted_network.
   #host: 127.0.0.1
 
   # The name that others connect to. Set it behind NAT, or on a machine with several networks.
@@ -23,6 +23,28 @@ master:
 
   # Silence after which a worker counts as lost.
   #worker_timeout: 30s
+
+  # With etcd's endpoints, several masters elect a leader, and dir is unused. See docs/high-availability.md.
+  #etcd:
+  #etcd_prefix: /croupier
+  # Holds USER:PASSWORD.
+  #etcd_login_file:
+  # For TLS to etcd.
+  #etcd_ca_file:
+  #etcd_cert_file:
+  #etcd_key_file:
+
+# See docs/security.md.
+security:
+  # The same on every master and worker. Setting it turns authentication on.
+  #secret_file:
+  # Allows listening beyond loopback without that.
+  #trusted_network: false
+  tls:
+    # Setting these turns TLS on for all ports.
+    #cert_file:
+    #key_file:
+    #ca_file:
 
 log:
   # debug, info, warning or error.

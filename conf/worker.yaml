@@ -12,8 +12,8 @@ worker:
   # Where the master's rpc_port is.
   #masters: [127.0.0.1:9097]
 
-  # The default serves only this machine. 0.0.0.0 or "::" listens on every interface; there is no authentication, so
-  # use those only on a network that you trust.
+  # The default serves only this machine. 0.0.0.0 or "::" listens on every interface, which needs
+  # security.secret_file or security.trusted_network.
   #host: 127.0.0.1
 
   # The name that clients connect to. Set it behind NAT, or on a machine with several networks.
@@ -41,6 +41,9 @@ worker:
   # A rack or an availability zone. Replicas go to different zones where they can.
   #zone:
 
+  # Labels by which applications choose their workers, such as [ssd, eu].
+  #tags:
+
   # Size at which a slot's writers move on, so that a huge partition spreads over workers.
   #slot_limit: 16GiB
 
@@ -62,6 +65,18 @@ worker:
   debug:
     # Takes each buffer from the heap instead of a pool, so that a memory checker sees it.
     #heap_buffers: false
+
+# See docs/security.md.
+security:
+  # The same on every master and worker. Setting it turns authentication on.
+  #secret_file:
+  # Allows listening beyond loopback without that.
+  #trusted_network: false
+  tls:
+    # Setting these turns TLS on for all ports.
+    #cert_file:
+    #key_file:
+    #ca_file:
 
 log:
   # debug, info, warning or error.

@@ -7,6 +7,11 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: CroupierNoLeader
+        expr: max(croupier_master_leading) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "No master leads"}
       - alert: CroupierStoreFailing
         expr: increase(croupier_master_store_failures_total[5m]) > 0
         labels: {severity: critical}

@@ -5,6 +5,7 @@ tests:
     input_series:
       - {series: 'up{job="croupier", instance="a"}', values: 1 1 0x30}
       - {series: 'croupier_master_store_failures_total{instance="a"}', values: 0 0 1+1x30}
+      - {series: 'croupier_master_leading{instance="a"}', values: 1 1 0x30}
       - {series: 'croupier_master_lost_workers{instance="a"}', values: 0 0 1x30}
       - {series: 'croupier_master_lost_attempts_total{instance="a"}', values: 0 0 1+1x30}
       - {series: 'croupier_worker_disk_state{instance="a", disk="/d", state="hung"}', values: 0 0 1x30}
@@ -13,6 +14,12 @@ tests:
       - {series: 'croupier_worker_back_pressure_seconds_total{instance="a"}', values: 0 0 0+200x30}
       - {series: 'croupier_worker_disk_stored_bytes{instance="a", disk="/d"}', values: 95x32}
     alert_rule_test:
+      - {alertname: CroupierNoLeader, eval_time: 1m}
+      - alertname: CroupierNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No master leads}
       - {alertname: CroupierDaemonDown, eval_time: 1m}
       - alertname: CroupierDaemonDown
         eval_time: 25m
