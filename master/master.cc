@@ -2,7 +2,6 @@
 
 #include "common/base/sleep.h"
 #include "common/base/text.h"
-#include "common/daemon/log.h"
 #include "common/net/listener.h"
 #include "master/durable_state.h"
 #include "master/etcd/store.h"
@@ -86,12 +85,15 @@ Master::Master(const Clock& clock) : clock_(clock) {}
 Master::~Master() = default;
 
 Status Master::StandBy(const Options& options) {
-  if (!options.dir.empty() && HasRocksStore(options.dir) && !IsRetired(options.dir)) {
-    LogWarning("ignoring the store in master.dir; `croupier-master --move-store` moves it into etcd");
+  Status if_empty;
+  if (!options.dir.empty() && HasRocksStore(options.dir)) {
+    if_empty = {Code::kConflict,
+                "it is empty, but master.dir has a store; move that with --move-store, or unset master.dir to found a "
+                "new cluster"};
   }
   ASSIGN_OR_RETURN(etcd_, EtcdClient::Create(options.etcd));
   election_ = std::make_unique<Election>(*etcd_, options.etcd.prefix);
-  store_ = NewEtcdStore(*etcd_, *election_, options.etcd.prefix);
+  store_ = NewEtcdStore(*etcd_, *election_, options.etcd.prefix, if_empty);
   state_ = DurableState::StandBy(*store_, options.worker_timeout, clock_);
   return {};
 }

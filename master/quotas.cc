@@ -51,6 +51,12 @@ Status Quotas::CheckNewApplication(const std::string& user) const {
                       user, quota.applications())};
 }
 
+void Quotas::ListExceeded(v1::HeartbeatReply* reply) const {
+  for (const auto& [user, quota] : quotas_) {
+    if (const Status within = CheckBytes(user); !within.ok()) (*reply->mutable_over_quota())[user] = within.message();
+  }
+}
+
 void Quotas::Describe(const std::string& only, v1::ClusterStatus* status) const {
   std::map<std::string, std::uint64_t> applications;
   for (const auto& [user, quota] : quotas_) applications[user] = 0;

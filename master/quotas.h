@@ -24,6 +24,8 @@ class Quotas {
   Status CheckBytes(const std::string& user) const;
   Status CheckNewApplication(const std::string& user) const;
 
+  void ListExceeded(v1::HeartbeatReply* reply) const;
+
   // Of all users if `only` is empty.
   void Describe(const std::string& only, v1::ClusterStatus* status) const;
 

@@ -10,6 +10,8 @@ namespace {
 using std::chrono::duration_cast;
 using std::chrono::milliseconds;
 
+constexpr int kMaxTags = 16;
+
 v1::Lease LeaseOf(const Application& application) {
   v1::Lease lease;
   ToProto(application.key, lease.mutable_application_key());
@@ -55,6 +57,8 @@ StateMachine::StateMachine(Duration worker_timeout, const Clock& clock, std::uin
 Result<v1::ShuffleReply> StateMachine::CreateShuffle(const v1::CreateShuffleRequest& request) {
   RETURN_IF_ERROR(CheckApplicationId(request.application()));
   RETURN_IF_ERROR(CheckShape(request.shape()));
+  if (request.tags_size() > kMaxTags)
+    return Status(Code::kInvalid, fmt::format("too many tags; the limit is {}", kMaxTags));
   for (const std::string& tag : request.tags()) RETURN_IF_ERROR(CheckName("tag", tag));
   ASSIGN_OR_RETURN(const milliseconds keep, LeaseLength(request.keep_ms()));
   if (const auto served = calls_.Find(request.call_id()); served && !shuffles_.contains(*served)) {
@@ -169,28 +173,18 @@ Result<v1::HeartbeatReply> StateMachine::Heartbeat(const v1::HeartbeatRequest& r
   }
   RETURN_IF_ERROR(workers_.Hear(request, reply.unknown_size()));
   reply.set_draining(workers_.IsDraining(WorkerId{request.worker().id()}));
-  ApplyQuotas(request, reply);
+  quotas_.Report(WorkerId{request.worker().id()}, UsageIn(request));
+  quotas_.ListExceeded(&reply);
   return reply;
 }
 
-void StateMachine::ApplyQuotas(const v1::HeartbeatRequest& heartbeat, v1::HeartbeatReply& reply) {
+Quotas::Usage StateMachine::UsageIn(const v1::HeartbeatRequest& heartbeat) const {
   Quotas::Usage usage;
   for (int i = 0; i < std::min(heartbeat.held_size(), heartbeat.held_bytes_size()); ++i) {
     const Application* application = ApplicationOf(FromProto(heartbeat.held(i)));
     if (application != nullptr && !application->user.empty()) usage[application->user] += heartbeat.held_bytes(i);
   }
-  quotas_.Report(WorkerId{heartbeat.worker().id()}, usage);
-
-  for (const auto& [user, bytes] : usage) {
-    const Status within = quotas_.CheckBytes(user);
-    if (within.ok()) continue;
-    v1::OverQuota& refusal = *reply.add_over_quota();
-    refusal.set_reason(within.message());
-    for (const v1::ShuffleKey& key : heartbeat.held()) {
-      const Application* application = ApplicationOf(FromProto(key));
-      if (application != nullptr && application->user == user) *refusal.add_shuffles() = key;
-    }
-  }
+  return usage;
 }
 
 Result<v1::ClusterStatus> StateMachine::GetStatus(const v1::GetStatusRequest& request) {

@@ -79,7 +79,7 @@ class StateMachine {
   Status RestoreShuffle(ShuffleKey key, const v1::ShuffleRecord& record);
 
   const Application* ApplicationOf(ShuffleKey key) const;
-  void ApplyQuotas(const v1::HeartbeatRequest& heartbeat, v1::HeartbeatReply& reply);
+  Quotas::Usage UsageIn(const v1::HeartbeatRequest& heartbeat) const;
 
   // These restart the application's lease.
   Result<Application*> UseApplication(const std::string& id);

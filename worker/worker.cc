@@ -11,7 +11,6 @@
 #include "common/base/text.h"
 #include "common/config/units.h"
 #include "common/daemon/log.h"
-#include "common/proto/convert.h"
 #include "worker/admin_service.h"
 
 namespace croupier::worker {
@@ -110,11 +109,7 @@ Status Worker::Open(FileSystem& fs, const Clock& clock, Lifecycle& lifecycle) {
   const auto report = [this] { return Report(); };
   const auto obey = [this](const v1::HeartbeatReply& reply) {
     service_->SetDraining(reply.draining());
-    std::map<ShuffleKey, std::string> reasons;
-    for (const v1::OverQuota& user : reply.over_quota()) {
-      for (const v1::ShuffleKey& key : user.shuffles()) reasons[FromProto(key)] = user.reason();
-    }
-    service_->SetOverQuota(std::move(reasons));
+    service_->SetOverQuota({reply.over_quota().begin(), reply.over_quota().end()});
   };
   ASSIGN_OR_RETURN(heartbeat_, Heartbeat::Start(*master_, *storage_, report, obey, lifecycle));
   return {};

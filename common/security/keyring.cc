@@ -36,10 +36,19 @@ std::string GrantText(const std::string& user, ShuffleKey shuffle) {
 Result<Keyring> Keyring::Parse(const std::string& file) {
   Keyring keyring;
   if (const Result<std::string> text = DecodeText(file); text.ok()) keyring.secrets_ = Split(*text, '\n');
-  if (keyring.secrets_.empty() || !std::ranges::all_of(keyring.secrets_, IsPrintable)) keyring.secrets_ = {file};
+  if (keyring.secrets_.empty() || !std::ranges::all_of(keyring.secrets_, IsPrintable)) {
+    keyring.secrets_ = {file};
+  } else {
+    // Comments, and the frame of a PEM file, could be guessed.
+    std::erase_if(keyring.secrets_,
+                  [](const std::string& line) { return line.starts_with('#') || line.starts_with("-----"); });
+  }
+  if (keyring.secrets_.empty()) keyring.secrets_ = {""};
   for (const std::string& secret : keyring.secrets_) {
     if (secret.size() >= kLeastSecretSize && !Split(secret, '\n').empty()) continue;
-    return Status(Code::kInvalid, fmt::format("each secret needs at least {} bytes; make one with `openssl rand -hex 32`", kLeastSecretSize));
+    return Status(
+        Code::kInvalid,
+        fmt::format("each secret needs at least {} bytes; make one with `openssl rand -hex 32`", kLeastSecretSize));
   }
   return keyring;
 }
@@ -61,8 +70,9 @@ std::string Keyring::Issue(const Caller& caller, Time expiry) const {
 
 Result<Caller> Keyring::Verify(std::string_view token, Time now) const {
   if (token.empty()) {
-    return Status(Code::kDenied, "this cluster needs a token; get one from `croupier token`, and name its file with "
-                                 "--token-file or CROUPIER_TOKEN_FILE");
+    return Status(Code::kDenied,
+                  "this cluster needs a token; get one from `croupier token`, and name its file with "
+                  "--token-file or CROUPIER_TOKEN_FILE");
   }
   const std::vector<std::string> parts = Split(token, '.');
   const std::size_t dot = token.rfind('.');
@@ -72,7 +82,8 @@ Result<Caller> Keyring::Verify(std::string_view token, Time now) const {
   // The rest is as Issue wrote it, unless someone who has the secret made it by hand.
   try {
     if (const auto late = now - Time(std::chrono::seconds(std::stoll(parts[2]))); late.count() >= 0) {
-      return Status(Code::kDenied, fmt::format("the token expired {}s ago; get a new one from `croupier token`", late.count()));
+      return Status(Code::kDenied,
+                    fmt::format("the token expired {}s ago; get a new one from `croupier token`", late.count()));
     }
     Caller caller{static_cast<Caller::Kind>(parts[1].front()), boost::algorithm::unhex(parts[1].substr(1))};
     if (!caller.is_user() || CheckName("user name", caller.user).ok()) return caller;
@@ -92,7 +103,8 @@ bool Keyring::IsGranted(const std::string& user, ShuffleKey shuffle, std::string
 bool Keyring::IsSigned(std::string_view text, std::string_view signature) const {
   return std::ranges::any_of(secrets_, [&](const std::string& secret) {
     const std::string expected = Sign(secret, text);
-    return signature.size() == expected.size() && ::CRYPTO_memcmp(signature.data(), expected.data(), expected.size()) == 0;
+    return signature.size() == expected.size() &&
+           ::CRYPTO_memcmp(signature.data(), expected.data(), expected.size()) == 0;
   });
 }
 

@@ -114,11 +114,12 @@ class GrpcEtcdClient final : public EtcdClient {
       if (reason.empty() || status.error_code() != grpc::DEADLINE_EXCEEDED) {
         reason = fmt::format("etcd at {}: {}", endpoints_[index].ToString(), ReasonOf(status));
       }
-      if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
-        return {Code::kNoSpace, reason + "; if it is full, compact and defragment it, and run `etcdctl alarm disarm`"};
-      }
+      if (status.error_code() == grpc::PERMISSION_DENIED) return {Code::kUnavailable, reason};
       preferred_ = (index + 1) % endpoints_.size();
-      if (Now() >= deadline) return {Code::kUnavailable, reason};
+      if (Now() < deadline) continue;
+      // An etcd that is only busy has that code too, but not for so long.
+      if (status.error_code() != grpc::RESOURCE_EXHAUSTED) return {Code::kUnavailable, reason};
+      return {Code::kNoSpace, reason + "; if it is full, compact and defragment it, and run `etcdctl alarm disarm`"};
     }
   }
 
@@ -143,7 +144,10 @@ class GrpcEtcdClient final : public EtcdClient {
     const grpc::StatusCode code = status.error_code();
     if (code == grpc::UNAVAILABLE) channels_[index].reset();  // See MasterClient.
     // etcd has several codes for a token that has expired, or is older than a change of its users.
-    token_ = status.ok() || code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED ? token : "";
+    token_ =
+        status.ok() || code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED || code == grpc::PERMISSION_DENIED
+            ? token
+            : "";
     return status;
   }
 

@@ -104,7 +104,10 @@ Status Election::Campaign(const std::string& address) {
 Status Election::Renew(std::int64_t lease) {
   const TimePoint asked_at = Now();
   ASSIGN_OR_RETURN(const etcd::Granted renewed, etcd_.Renew(lease, kCallTimeout));
-  if (renewed.seconds() <= 0) Resign(static_cast<std::uint64_t>(lease));
+  // A member of etcd that hangs on its disk can go on renewing a lease that the others have ended. It cannot read.
+  ASSIGN_OR_RETURN(const etcd::Entries found, ReadKey());
+  if (renewed.seconds() <= 0 || found.entries().empty() || found.entries(0).lease() != lease)
+    Resign(static_cast<std::uint64_t>(lease));
   const std::lock_guard lock(mutex_);
   certain_until_ = asked_at + std::chrono::seconds(renewed.seconds());
   return {};

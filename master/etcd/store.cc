@@ -10,7 +10,6 @@
 #include <optional>
 
 #include "common/base/bytes.h"
-#include "common/base/ids.h"
 #include "common/daemon/log.h"
 #include "master/records.pb.h"
 
@@ -21,8 +20,8 @@ using Records = std::map<std::string, std::string>;
 
 constexpr std::uint32_t kLogFormat = 1;
 constexpr std::size_t kChunkSize = 128 * kKiB;
-constexpr std::int64_t kChunksPerPage = 400;  // So that a page fits one message.
-constexpr std::size_t kCostOfAKey = 200;      // To etcd, beside the value.
+constexpr std::int64_t kChunksPerPage = 128;
+constexpr std::size_t kCostOfAKey = 200;  // To etcd, beside the value.
 constexpr std::size_t kLeastLog = kMiB;
 constexpr Duration kTimeout = std::chrono::seconds(4);
 constexpr Duration kPageTimeout = std::chrono::seconds(9);
@@ -97,13 +96,13 @@ struct Replay {
 
 class EtcdStore final : public Store {
  public:
-  EtcdStore(EtcdClient& etcd, Election& election, std::string prefix)
-      : etcd_(etcd), election_(election), prefix_(std::move(prefix)) {}
+  EtcdStore(EtcdClient& etcd, Election& election, std::string prefix, Status if_empty)
+      : etcd_(etcd), election_(election), prefix_(std::move(prefix)), if_empty_(std::move(if_empty)) {}
 
   Result<std::uint64_t> Term() const override { return election_.Term(); }
 
   Status Scan(const Visitor& visit) override {
-    RETURN_IF_ERROR(Claim());
+    ASSIGN_OR_RETURN(term_, election_.Term());
     log_ = {};
     etcd::Read page;
     page.set_key(prefix_ + "/log/");
@@ -111,7 +110,7 @@ class EtcdStore final : public Store {
     page.set_limit(kChunksPerPage);
     // Nobody else can write now, so the pages need no common revision, which a compaction could take away.
     for (bool more = true; more;) {
-      ASSIGN_OR_RETURN(const etcd::Entries found, etcd_.Read(page, kPageTimeout));
+      ASSIGN_OR_RETURN(const etcd::Entries found, OrResign(etcd_.Read(page, kPageTimeout)));
       for (const etcd::Entries::Entry& entry : found.entries()) {
         std::uint64_t number = 0;
         std::from_chars(entry.key().data() + entry.key().rfind('/') + 1, entry.key().data() + entry.key().size(),
@@ -124,6 +123,8 @@ class EtcdStore final : public Store {
     }
     // If the term ended meanwhile, what was read may be torn.
     RETURN_IF_ERROR(Apply(Fenced()));
+    obsolete_revision_ = revision_;
+    if (log_.whole && log_.records.empty()) return if_empty_;
     if (!log_.whole) return Replay::Damaged("a chunk of its log is missing");
     for (const auto& [key, value] : log_.records) RETURN_IF_ERROR(visit(key, value));
     return {};
@@ -150,37 +151,21 @@ class EtcdStore final : public Store {
  private:
   std::string KeyOf(std::uint64_t number) const { return fmt::format("{}/log/{:016x}", prefix_, number); }
 
-  // Shuts out every write that is still on its way, even one of this term. A late copy of an earlier claim only makes
-  // the next write fail.
-  Status Claim() {
-    ASSIGN_OR_RETURN(term_, election_.Term());
-    writer_ = std::to_string(RandomId());
-    etcd::Transaction claim;
-    *claim.add_conditions() = election_.Fence(term_);
-    AddPut(claim, prefix_ + "/writer", writer_);
-    RETURN_IF_ERROR(Apply(claim));
-    obsolete_revision_ = revision_;
-    return {};
+  // A write that failed may still be on its way, and only a new lease shuts it out. Another master may also do better.
+  template <typename T>
+  Result<T> OrResign(Result<T> outcome) {
+    if (!outcome.ok()) election_.Resign(term_);
+    return outcome;
   }
 
   etcd::Transaction Fenced() const {
     etcd::Transaction transaction;
     *transaction.add_conditions() = election_.Fence(term_);
-    etcd::Transaction::Condition& claimed = *transaction.add_conditions();
-    claimed.set_key(prefix_ + "/writer");
-    claimed.set_property(etcd::Transaction::Condition::VALUE);
-    claimed.set_value(writer_);
     return transaction;
   }
 
-  static void AddPut(etcd::Transaction& transaction, const std::string& key, const std::string& value) {
-    etcd::Transaction::Put& put = *transaction.add_steps()->mutable_put();
-    put.set_key(key);
-    put.set_value(value);
-  }
-
   Status Apply(const etcd::Transaction& transaction) {
-    ASSIGN_OR_RETURN(const etcd::Verdict verdict, etcd_.Apply(transaction, kTimeout));
+    ASSIGN_OR_RETURN(const etcd::Verdict verdict, OrResign(etcd_.Apply(transaction, kTimeout)));
     revision_ = verdict.header().revision();
     if (verdict.applied()) return {};
     election_.Resign(term_);
@@ -196,7 +181,9 @@ class EtcdStore final : public Store {
       chunk.set_last(at + kChunkSize >= batch.size());
       chunk.set_part(std::string(batch.substr(at, kChunkSize)));
       etcd::Transaction transaction = Fenced();
-      AddPut(transaction, KeyOf(log_.next++), chunk.SerializeAsString());
+      etcd::Transaction::Put& put = *transaction.add_steps()->mutable_put();
+      put.set_key(KeyOf(log_.next++));
+      put.set_value(chunk.SerializeAsString());
       RETURN_IF_ERROR(Apply(transaction));
       log_.log_size += chunk.ByteSizeLong() + kCostOfAKey;
     }
@@ -218,9 +205,9 @@ class EtcdStore final : public Store {
   EtcdClient& etcd_;
   Election& election_;
   const std::string prefix_;
+  const Status if_empty_;
 
   std::uint64_t term_ = 0;
-  std::string writer_;
   std::int64_t revision_ = 0;  // Of the last transaction.
   std::int64_t obsolete_revision_ = 0;
   Replay log_;
@@ -228,8 +215,8 @@ class EtcdStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> NewEtcdStore(EtcdClient& etcd, Election& election, const std::string& prefix) {
-  return std::make_unique<EtcdStore>(etcd, election, prefix);
+std::unique_ptr<Store> NewEtcdStore(EtcdClient& etcd, Election& election, const std::string& prefix, Status if_empty) {
+  return std::make_unique<EtcdStore>(etcd, election, prefix, std::move(if_empty));
 }
 
 }  // namespace croupier::master

@@ -9,7 +9,9 @@
 
 namespace croupier::master {
 
-// Both references must outlive it. It can be used only while `election` has a term.
-std::unique_ptr<Store> NewEtcdStore(EtcdClient& etcd, Election& election, const std::string& prefix);
+// Both references must outlive it. It can be used only while `election` has a term. `if_empty` is the outcome of a
+// Scan that finds nothing.
+std::unique_ptr<Store> NewEtcdStore(EtcdClient& etcd, Election& election, const std::string& prefix,
+                                    Status if_empty = {});
 
 }  // namespace croupier::master

@@ -36,8 +36,8 @@ Faults::Faults(std::uint64_t seed, bool heap_buffers) : random_(seed) {
                       .settings = {"worker.memory=128MiB", "worker.advertise=127.0.0.2", "master.worker_timeout=1s",
                                    random_() % 2 == 0 ? "worker.slot_limit=3MiB" : "worker.slot_limit=1GiB",
                                    fmt::format("worker.debug.heap_buffers={}", heap_buffers)},
-                      .etcd = seed % 4 == 0,
-                      .disk_faults = true});
+                      .disk_faults = true,
+                      .etcd = seed % 4 == 0});
   Must(started.status());
   cluster_ = *std::move(started);
   for (int worker = 0; worker < kWorkers; ++worker)

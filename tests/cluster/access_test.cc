@@ -125,6 +125,17 @@ class Access : public ClusterTest {
   v1::ShuffleReply shuffle_;
 };
 
+TEST(Keyring, TakesASecretAsAnyEditorSavesItButNeverAComment) {
+  const std::string token = Keyring::Parse(kSecret)->Issue({}, Keyring::Time(1h));
+  EXPECT_EQ(token, "croupier1.a.3600.7f0bc4db2b46f0b0636aa2a2c5881f8a94d406fcefed9301c968452a7291f097");
+  const std::string comment = "# changed on the first of May";
+  const Keyring keyring = *Keyring::Parse("\xef\xbb\xbf" + comment + "\r\n\r\n " + kSecret + "\t\r\n");
+  EXPECT_EQ(keyring.Issue({}, Keyring::Time(1h)), token);
+  for (const std::string& file : {comment, std::string(), std::string("short"), std::string(20, '\n')}) {
+    EXPECT_TRUE(FailsWith(Keyring::Parse(file), Code::kInvalid, "openssl rand"));
+  }
+}
+
 TEST_F(Access, EveryGrpcMethodHasARuleAndDeniesStrangers) {
   const std::string worker = keyring_.Issue({Kind::kWorker}, later_);
   for (const auto& [file, address] :

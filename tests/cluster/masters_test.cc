@@ -109,6 +109,9 @@ TEST_F(Masters, AStoreMovesIntoAnEtcdWithTlsAndALoginAndIsRetired) {
   ASSERT_TRUE(Succeeds(master.Stop()));
   EXPECT_TRUE(Exits(RunToEnd(move), 1, "invalid user ID or password"));
   WriteFile(scratch() / "login", "shuffle:pass:word\r\n");
+  Command early = move;
+  std::erase(early.arguments, "--move-store");
+  EXPECT_TRUE(Exits(RunToEnd(early), 1, "move that with --move-store"));
   for (int twice = 0; twice < 2; ++twice) EXPECT_TRUE(Exits(RunToEnd(move), 0, "is in etcd"));
   EXPECT_TRUE(Exits(RunToEnd(plain), 1, "moved into etcd"));
 

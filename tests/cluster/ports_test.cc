@@ -1,6 +1,7 @@
 // Peers that send garbage, or stall, lose their own connections and nothing else.
 
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "common/base/limits.h"
@@ -65,6 +66,19 @@ TEST_F(Ports, GarbageOrAHugeLengthClosesOnlyThatConnection) {
       EXPECT_TRUE(WaitUntil([&] { return Closed(peer); })) << "port " << port;
     }
   }
+  ExpectAShuffleToWork();
+}
+
+TEST_F(Ports, SilentPeersCannotLockOthersOut) {
+  StartCluster({.settings = {"worker.memory=128MiB"}});
+  rlimit descriptors{};
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &descriptors), 0);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &descriptors), 0);
+  std::vector<UniqueFd> peers(2100);  // More than it takes.
+  for (UniqueFd& peer : peers) peer = Dial(cluster().worker(0).port("data"));
+  ASSERT_TRUE(WaitUntil([&] { return Closed(peers.front()); }));
+  EXPECT_FALSE(Closed(peers.back()));
   ExpectAShuffleToWork();
 }
 

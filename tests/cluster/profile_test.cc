@@ -189,7 +189,7 @@ TEST_F(Profiling, AHundredStartsAndStopsUnderLoadChangeNoResultAndLeakNothing) {
   auto load = std::async(std::launch::async, [&] {
     while (!done) ShuffleSomething();
   });
-  const cli::AdminClient admin(cluster().worker(0).address("rpc"), kPatience);
+  const cli::AdminClient admin(cluster().worker(0).address("rpc"), kPatience, {});
   const char* wanted = std::getenv("PROFILE_CYCLES");  // NOLINT(concurrency-mt-unsafe): only read.
   for (int i = 0, cycles = wanted != nullptr ? std::stoi(wanted)
                            : kSanitized      ? 10

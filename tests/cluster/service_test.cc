@@ -1,7 +1,9 @@
 // The daemons as services: what they tell systemd, reloading, draining, restarts under load, status and plan.
 
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <future>
@@ -43,6 +45,14 @@ class Supervisor {
   UniqueFd socket_;
 };
 
+pid_t ThreadOf(Daemon& daemon, const std::string& name) {
+  for (const auto& task :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(daemon.process().pid()) + "/task")) {
+    if (ReadFile(task.path() / "comm") == name + "\n") return std::stoi(task.path().filename());
+  }
+  return -1;
+}
+
 class Service : public ClusterTest {
  protected:
   Json Report(std::vector<std::string> arguments) {
@@ -65,8 +75,14 @@ TEST_F(Service, EachDaemonReportsReadinessAndItsStopAndFallsSilentWhileStuck) {
       auto create = std::async(std::launch::async, [&] { Connect().CreateShuffle(0, {1, 1}); });
       EXPECT_TRUE(systemd.Hears("STATUS=", 3));
       daemon.BreakDisk(DiskFault::kNone);
-      EXPECT_TRUE(systemd.Hears("WATCHDOG=1"));
+    } else {
+      const pid_t door = ThreadOf(daemon, "door-0");
+      ASSERT_TRUE(::ptrace(PTRACE_SEIZE, door, 0, 0) == 0 && ::ptrace(PTRACE_INTERRUPT, door, 0, 0) == 0);
+      ASSERT_EQ(::waitpid(door, nullptr, __WALL), door);
+      EXPECT_TRUE(systemd.Hears("STATUS=", 3));
+      ASSERT_EQ(::ptrace(PTRACE_DETACH, door, 0, 0), 0);
     }
+    EXPECT_TRUE(systemd.Hears("WATCHDOG=1"));
     daemon.process().Signal(SIGTERM);
     EXPECT_TRUE(systemd.Hears("STOPPING=1"));
     ASSERT_TRUE(Succeeds(daemon.Stop()));
@@ -97,6 +113,12 @@ TEST_F(Service, ReloadAppliesTheLogLevelAndTheProfilerAndABadFileChangesNothing)
   const Json profiler = Report({"profile", "status"}).at("workers").at(0);
   EXPECT_EQ(profiler.at("state"), "running");
   EXPECT_EQ(profiler.at("options"), "event=wall");
+
+  ASSERT_TRUE(Exits(RunToEnd(ClusterShell("croupier profile stop; croupier profile start --options alloc=1m")), 0));
+  WriteFile(config, "worker.profiler: {autostart: true, local_dir: " + (scratch() / "moved").string() + "}\n");
+  worker.Signal(SIGHUP);
+  ASSERT_TRUE(worker.WaitForOutput("already running, with alloc=1m"));
+  EXPECT_THAT(cluster().Cli({"profile", "stop"}).out, HasSubstr("heap: "));
   worker.Signal(SIGTERM);
   EXPECT_TRUE(Exits(worker.Wait(), 0, "<6>stopped"));
 }

@@ -63,9 +63,9 @@ struct ClusterOptions {
   // KEY=VALUE. Keys under "master." and "worker." go to that daemon, and others to both. worker.memory is 256MiB
   // unless it is given.
   std::vector<std::string> settings;
-  bool etcd = false;  // Three masters on three members, instead of one.
   bool disk_faults = false;
   std::vector<std::string> environment;  // Of the workers.
+  bool etcd = false;                     // Three masters on three members, instead of one.
 };
 
 // Start it from a thread that outlives it.

@@ -17,6 +17,11 @@ constexpr std::size_t kProgress = 64 * kKiB;
 Channel::Channel(UniqueFd socket, const Clock& clock, std::shared_ptr<ssl_st> tls)
     : descriptor_(std::move(socket)), socket_(descriptor(), std::move(tls)), clock_(clock), since_(clock.Now()) {}
 
+void Channel::Welcome(std::string application) {
+  application_ = std::move(application);
+  welcomed_ = true;
+}
+
 Io Channel::Receive(MutableByteView& to) {
   const profiler::Label label(application_);
   const std::uint64_t before = socket_.moved();
@@ -87,6 +92,7 @@ bool Channel::Stalled() const {
 }
 
 std::optional<TimePoint> Channel::idle_since() const {
+  if (!welcomed_ && phase_ == Phase::kExpecting) return TimePoint::min();
   return phase_ == Phase::kIdle ? std::optional(since_.load()) : std::nullopt;
 }
 

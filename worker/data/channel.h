@@ -26,7 +26,7 @@ class Channel {
   Channel(UniqueFd socket, const Clock& clock, std::shared_ptr<ssl_st> tls = nullptr);
 
   int descriptor() const { return descriptor_.get(); }
-  void set_application(std::string name) { application_ = std::move(name); }  // For profiles.
+  void Welcome(std::string application);  // After its Hello. The name is for profiles.
 
   // Each advances its arguments past the bytes that it has moved.
   Io Receive(MutableByteView& to);
@@ -43,8 +43,8 @@ class Channel {
 
   // Thread-safe.
   bool Stalled() const;
-  std::optional<TimePoint> idle_since() const;
-  void Break();  // All transfers fail from now on.
+  std::optional<TimePoint> idle_since() const;  // For ever, until it is welcomed.
+  void Break();                                 // All transfers fail from now on.
 
  private:
   enum class Phase : std::uint8_t { kIdle, kPaused, kExpecting };
@@ -58,6 +58,7 @@ class Channel {
   const Clock& clock_;
   std::size_t moved_ = 0;  // Since `since_`.
   std::atomic<Phase> phase_ = Phase::kExpecting;
+  std::atomic<bool> welcomed_ = false;
   std::atomic<TimePoint> since_;
   std::atomic<const BufferPool*> held_ = nullptr;
 };

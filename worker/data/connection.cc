@@ -36,6 +36,7 @@ class Connection {
       co_await RefuseAndClose(peer.status());
       co_return std::nullopt;
     }
+    channel_->Welcome(peer->application);
     const Answer welcome;
     if (!co_await Send(welcome)) co_return std::nullopt;
     co_return *std::move(peer);
@@ -175,7 +176,6 @@ void LogFailure(const std::exception_ptr& failure) {
 
 Task<void> Serve(std::shared_ptr<Channel> channel, DataService& service, Peer peer) {
   const Executor executor = co_await asio::this_coro::executor;
-  channel->set_application(peer.application);
   Connection connection(std::move(channel), service, executor);
   for (bool open = true; open;) open = co_await connection.ServeNext(peer);
 }

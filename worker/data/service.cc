@@ -79,17 +79,17 @@ Result<Caller> DataService::Admit(const v1::Request& request) const {
   ASSIGN_OR_RETURN(Caller caller, security_.gate.Admit(operation, request.token()));
   if (shuffle != nullptr)
     RETURN_IF_ERROR(security_.gate.CheckGrant(caller, croupier::FromProto(*shuffle), request.grant()));
-  if (request.has_push()) RETURN_IF_ERROR(CheckQuota(croupier::FromProto(request.push().stream().shuffle())));
+  if (caller.is_user() && (request.has_push() || request.has_confirm())) RETURN_IF_ERROR(CheckQuota(caller.user));
   return caller;
 }
 
-Status DataService::CheckQuota(ShuffleKey shuffle) const {
+Status DataService::CheckQuota(const std::string& user) const {
   const std::lock_guard lock(mutex_);
-  const auto found = over_quota_.find(shuffle);
+  const auto found = over_quota_.find(user);
   return found == over_quota_.end() ? Status() : Status(Code::kOverQuota, found->second);
 }
 
-void DataService::SetOverQuota(std::map<ShuffleKey, std::string> reasons) {
+void DataService::SetOverQuota(std::map<std::string, std::string> reasons) {
   const std::lock_guard lock(mutex_);
   over_quota_ = std::move(reasons);
 }
@@ -192,6 +192,7 @@ Status DataService::Confirm(const v1::Request& request, const Buffer& buffer) {
   const v1::Confirm& confirm = request.confirm();
   const ByteView tally(buffer.data(), buffer.size());
   if (wire::Crc32c(tally) != request.bulk_crc()) return {Code::kCorrupt, "the tally fails its checksum"};
+  if (confirm.frames() == 0) return {Code::kInvalid, "a tally of no frames needs no confirmation"};
   return storage_.Confirm(FromProto(confirm.stream()), confirm.frames(), confirm.first_page(), tally);
 }
 

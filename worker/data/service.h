@@ -50,8 +50,8 @@ class DataService {
   // While it is on, each push asks its writer to move on.
   void SetDraining(bool draining) { draining_ = draining; }
   bool draining() const { return draining_; }
-  // Pushes to these are refused, each with its reason.
-  void SetOverQuota(std::map<ShuffleKey, std::string> reasons);
+  // These users may store no more, each with its reason.
+  void SetOverQuota(std::map<std::string, std::string> reasons);
 
   const TlsSource& tls() const { return security_.tls; }
 
@@ -62,7 +62,7 @@ class DataService {
   DataService(Storage& storage, Mapping fetches, Mapping confirms, Security security);
 
   Result<Caller> Admit(const v1::Request& request) const;
-  Status CheckQuota(ShuffleKey shuffle) const;
+  Status CheckQuota(const std::string& user) const;
 
   Status Push(const Peer& peer, const v1::Request& request, Buffer buffer, Answer& answer);
   Status Confirm(const v1::Request& request, const Buffer& buffer);
@@ -81,7 +81,7 @@ class DataService {
   std::atomic<bool> draining_ = false;
 
   mutable std::mutex mutex_;
-  std::map<ShuffleKey, std::string> over_quota_;
+  std::map<std::string, std::string> over_quota_;
 };
 
 }  // namespace croupier::worker

@@ -117,11 +117,15 @@ TEST(EtcdStore, AMasterThatStillBelievesItLeadsWritesNothing) {
   const test::Etcd etcd(1);
   const Leader old;
   ASSERT_TRUE(Succeeds(ReadAll(*old.store)) && Succeeds(old.store->Write(Mutations{Put("a", "1")})));
-  etcd.Control({"del", "/test/leader"});
-  const Leader next;
+  etcd.Control({"put", "/test/leader", "other:1"});
   EXPECT_TRUE(FailsWith(old.store->Write(Mutations{Put("a", "2")}), Code::kUnavailable, "no longer leads"));
   EXPECT_FALSE(old.store->Term().ok());
-  EXPECT_EQ(*ReadAll(*next.store), (Records{{"a", "1"}}));
+
+  etcd.Control({"del", "/test/leader"});
+  ASSERT_TRUE(test::WaitUntil([&] { return old.store->Term().ok(); }));
+  EXPECT_EQ(*ReadAll(*old.store), (Records{{"a", "1"}}));
+  etcd.Control({"put", "/test/leader", "other:1"});
+  EXPECT_TRUE(test::WaitUntil([&] { return !old.store->Term().ok(); })) << "it must notice without a write";
 }
 
 TEST(EtcdStore, ABusyClusterStaysWithinASmallQuotaAndAFullEtcdIsNamed) {
