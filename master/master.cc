@@ -1,5 +1,7 @@
 #include "master/master.h"
 
+#include <fmt/core.h>
+
 #include "common/base/sleep.h"
 #include "common/base/text.h"
 #include "common/net/listener.h"

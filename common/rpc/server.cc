@@ -29,8 +29,9 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
   explicit ReloadingCredentials(TlsSource tls)
       : tls_(std::move(tls)),
-        core_(grpc_ssl_server_credentials_create_with_options(grpc_ssl_server_credentials_create_options_using_config_fetcher(
-            GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE, Fetch, this))) {}
+        core_(grpc_ssl_server_credentials_create_with_options(
+            grpc_ssl_server_credentials_create_options_using_config_fetcher(GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE,
+                                                                            Fetch, this))) {}
   ~ReloadingCredentials() override { grpc_server_credentials_release(core_); }
 
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
@@ -46,7 +47,8 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
     const auto current = self.tls_->Get();
     if (std::exchange(self.given_, current) == current) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const grpc_ssl_pem_key_cert_pair pair{current->key.c_str(), current->certificate.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(nullptr, &pair, 1);
+    // gRPC aborts without authorities here, though no client is asked for a certificate.
+    *config = grpc_ssl_server_certificate_config_create(pair.cert_chain, &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
@@ -64,7 +66,8 @@ std::string_view TokenOf(const grpc::ServerContext& context) {
 }
 
 Result<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& host, std::uint16_t port,
-                                                    std::string_view section, grpc::Service& service, const TlsSource& tls) {
+                                                    std::string_view section, grpc::Service& service,
+                                                    const TlsSource& tls) {
   const HostPort wanted{host, port};
   // gRPC does not say why it cannot listen, so the port is tried first.
   RETURN_IF_ERROR(Status(Listen(wanted, fmt::format("{}.rpc_port", section)).status()));
@@ -88,7 +91,8 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& host, std
     return Status(Code::kIo,
                   fmt::format("cannot listen on {0}; check {1}.host and {1}.rpc_port", Escaped(address), section));
   }
-  return std::unique_ptr<RpcServer>(new RpcServer(std::move(credentials), std::move(server), static_cast<std::uint16_t>(bound)));
+  return std::unique_ptr<RpcServer>(
+      new RpcServer(std::move(credentials), std::move(server), static_cast<std::uint16_t>(bound)));
 }
 
 RpcServer::RpcServer(std::shared_ptr<void> credentials, std::unique_ptr<grpc::Server> server, std::uint16_t port)

@@ -5,5 +5,5 @@ add_custom_target(benchmarks DEPENDS relay master_load croupier_cli croupier-mas
 
 if(NOT CROUPIER_SANITIZER)
   add_test(NAME Bench.RunsAtASmallScale
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --no-build --rounds 1 --scale 0.02 relay master tls)
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --no-build --rounds 1 --scale 0.02 profiler master tls)
 endif()

@@ -42,7 +42,8 @@ Faults::Faults(std::uint64_t seed, bool heap_buffers) : random_(seed) {
   cluster_ = *std::move(started);
   for (int worker = 0; worker < kWorkers; ++worker)
     proxies_.emplace_back("127.0.0.2", cluster_->worker(worker).port("data"));
-  idle_descriptors_ = SocketsAndSegments(cluster_->worker(0));
+  // A worker keeps a connection to each master that it has tried.
+  idle_descriptors_ = SocketsAndSegments(cluster_->worker(0)) + (cluster_->etcd() == nullptr ? 0 : 2);
 }
 
 void Faults::Step() {

@@ -125,7 +125,7 @@ TEST_F(Profiling, AUserWithNoHomeGetsFilesThatGoReadsAfterTheBinaryIsReplaced) {
     croupier bench --bytes 50MiB --maps 2 --partitions 2
     croupier profile stop >/dev/null
     rmdir cwd
-    GOCACHE=$1/go GOFLAGS= go tool pprof -top -nodecount=500 own/data/profiler/profile-*.pb.gz)");
+    GOCACHE=$1/go GOFLAGS= GOROOT= /usr/bin/go tool pprof -top -nodecount=500 own/data/profiler/profile-*.pb.gz)");
   EXPECT_TRUE(Exits(outcome, 0));
   EXPECT_THAT(outcome.out, HasSubstr("Type: wall"));
   EXPECT_THAT(outcome.out, HasSubstr("croupier::worker::Heartbeat::Run"));
