@@ -20,6 +20,7 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(tcmalloc REQUIRED IMPORTED_TARGET libtcmalloc)
+pkg_check_modules(tcmalloc_minimal REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 # RocksDB's own .pc file would add -std=c++17 and -fno-rtti.
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)

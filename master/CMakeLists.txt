@@ -17,4 +17,7 @@ croupier_library(croupier_master_server
   DEPS croupier_daemon croupier_master_state croupier_master_store croupier_rpc croupier_status)
 
 croupier_executable(croupier-master SOURCES main.cc DEPS croupier_master_server)
+if(NOT CROUPIER_SANITIZER)
+  target_link_libraries(croupier-master PRIVATE -Wl,--push-state,--no-as-needed PkgConfig::tcmalloc_minimal -Wl,--pop-state)
+endif()
 install(TARGETS croupier-master DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,5 +1,6 @@
 #include "common/rpc/server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <fmt/core.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
@@ -19,7 +20,6 @@ namespace {
 
 // A call holds a thread while it waits for the disk. Calls beyond these are refused, and their clients repeat them.
 constexpr int kMaxThreads = 256;
-constexpr int kMaxIdleThreads = 16;
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
 
 void LogForGrpc(gpr_log_func_args* entry) { LogDebug("gRPC: {}", entry->message); }
@@ -72,11 +72,14 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& host, std
   // gRPC does not say why it cannot listen, so the port is tried first.
   RETURN_IF_ERROR(Status(Listen(wanted, fmt::format("{}.rpc_port", section)).status()));
   gpr_set_log_function(LogForGrpc);
+  // Debian builds Abseil with this on, and it takes a global lock at every use of a mutex in gRPC.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   grpc::ServerBuilder builder;
   grpc::ResourceQuota quota;
   builder.SetResourceQuota(quota.SetMaxThreads(kMaxThreads));
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS,
+                              kMaxThreads / 2);  // Fewer means a new thread for most calls.
   builder.SetMaxReceiveMessageSize(kMaxRpcMessageSize);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kRpcKeepaliveMs / 2);
