@@ -98,9 +98,9 @@ Status OpenClient(const croupier_client_options* given, croupier_client** client
                      .masters = Setting(options.masters, "CROUPIER_MASTER", "127.0.0.1:9097"),
                      .timeout = std::chrono::milliseconds(options.timeout_ms > 0 ? options.timeout_ms : 60'000),
                      .memory = {options.memory_bytes > 0 ? options.memory_bytes : 256 * kMiB},
- .token_file = Setting(options.token_file, "CROUPIER_TOKEN_FILE", ""),
- .tls_ca_file = Setting(options.tls_ca_file, "CROUPIER_TLS_CA_FILE", ""),
- .worker_tags = Split(options.worker_tags == nullptr ? "" : options.worker_tags, ',')}));
+                     .token_file = Setting(options.token_file, "CROUPIER_TOKEN_FILE", ""),
+                     .tls_ca_file = Setting(options.tls_ca_file, "CROUPIER_TLS_CA_FILE", ""),
+                     .worker_tags = Split(options.worker_tags == nullptr ? "" : options.worker_tags, ',')}));
   *client = new croupier_client{std::move(session)};
   return {};
 }

@@ -10,7 +10,10 @@ namespace croupier::cli {
 using Stub = v1::WorkerAdmin::Stub;
 
 AdminClient::AdminClient(std::string address, Duration timeout, Credentials credentials)
-    : address_(std::move(address)), timeout_(timeout), credentials_(std::move(credentials)), channel_(NewChannel(address_, credentials_.tls)) {}
+    : address_(std::move(address)),
+      timeout_(timeout),
+      credentials_(std::move(credentials)),
+      channel_(NewChannel(address_, credentials_.tls)) {}
 
 template <typename Reply, typename Method, typename Request>
 Result<Reply> AdminClient::Call(Method method, const Request& request) const {

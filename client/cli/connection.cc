@@ -18,10 +18,16 @@ std::vector<Option> Connection::After(std::vector<Option> options) {
                      },
                      .variable = "CROUPIER_MASTER"});
   options.push_back(TimeoutOption(timeout));
-  options.push_back({.name = "--token-file", .value = "FILE", .help = "From `croupier token` (default: $CROUPIER_TOKEN_FILE)",
-                     .set = TextSetter(token_file), .variable = "CROUPIER_TOKEN_FILE"});
-  options.push_back({.name = "--tls-ca-file", .value = "FILE", .help = "Use TLS, and trust these (default: $CROUPIER_TLS_CA_FILE)",
-                     .set = TextSetter(tls_ca_file), .variable = "CROUPIER_TLS_CA_FILE"});
+  options.push_back({.name = "--token-file",
+                     .value = "FILE",
+                     .help = "From `croupier token` (default: $CROUPIER_TOKEN_FILE)",
+                     .set = TextSetter(token_file),
+                     .variable = "CROUPIER_TOKEN_FILE"});
+  options.push_back({.name = "--tls-ca-file",
+                     .value = "FILE",
+                     .help = "Use TLS, and trust these (default: $CROUPIER_TLS_CA_FILE)",
+                     .set = TextSetter(tls_ca_file),
+                     .variable = "CROUPIER_TLS_CA_FILE"});
   return options;
 }
 
@@ -39,7 +45,12 @@ std::vector<Option> Connection::IgnoredAfter(std::vector<Option> options) {
 }
 
 Client Connection::Open(const std::string& application) const {
-  return Client({.application = application, .masters = ToString(masters), .timeout = timeout, .token_file = token_file, .tls_ca_file = tls_ca_file, .worker_tags = worker_tags});
+  return Client({.application = application,
+                 .masters = ToString(masters),
+                 .timeout = timeout,
+                 .token_file = token_file,
+                 .tls_ca_file = tls_ca_file,
+                 .worker_tags = worker_tags});
 }
 
 Result<std::unique_ptr<MasterClient>> Connection::OpenMaster() const {

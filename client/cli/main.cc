@@ -27,12 +27,12 @@ Result<int> Run(int argc, char** argv) {
   // gRPC would print a line for each failed handshake, of which the error has the gist.
   gpr_set_log_function([](gpr_log_func_args*) {});
   try {
-    const std::array commands = {NewLocalCommand(),         NewCreateCommand(),        NewWriteCommand(),
-                                 NewReadCommand(),          NewDeleteCommand(),        NewStatusCommand(),
-                                 NewBenchCommand(),         NewDrainCommand(),         NewUndrainCommand(),
-                                 NewPlanCommand(), NewTokenCommand(), NewQuotaCommand(),          NewProfileStartCommand(),  NewProfileStopCommand(),
-                                 NewProfileRecordCommand(), NewProfileStatusCommand(), NewProfileListCommand(),
-                                 NewProfileGetCommand(),    NewProfileDiffCommand(),   NewProfileRunCommand()};
+    const std::array commands = {
+        NewLocalCommand(),        NewCreateCommand(),      NewWriteCommand(),         NewReadCommand(),
+        NewDeleteCommand(),       NewStatusCommand(),      NewBenchCommand(),         NewDrainCommand(),
+        NewUndrainCommand(),      NewPlanCommand(),        NewTokenCommand(),         NewQuotaCommand(),
+        NewProfileStartCommand(), NewProfileStopCommand(), NewProfileRecordCommand(), NewProfileStatusCommand(),
+        NewProfileListCommand(),  NewProfileGetCommand(),  NewProfileDiffCommand(),   NewProfileRunCommand()};
     ASSIGN_OR_RETURN(Command* const command, ParseCommandLine(argc, argv, commands));
     if (command == nullptr) return 0;
     RETURN_IF_ERROR(command->Run());

@@ -16,7 +16,9 @@ constexpr std::uint64_t kNone = UINT64_MAX;
 class QuotaCommand final : public Command {
  public:
   Usage Describe() override {
-    const auto set_user = [this](std::string_view name) { return CheckName("user name", *request_.mutable_user() = name); };
+    const auto set_user = [this](std::string_view name) {
+      return CheckName("user name", *request_.mutable_user() = name);
+    };
     const auto set_bytes = [this](std::string_view text) -> Status {
       ASSIGN_OR_RETURN(const Bytes size, text == "none" ? Bytes{kNone} : ParseBytes(text));
       request_.mutable_change()->set_stored_bytes(size.count);
@@ -28,10 +30,11 @@ class QuotaCommand final : public Command {
       return {};
     };
     return {"quota", "Show what users hold, or change a user's quota",
-            connection_.After({{"USER", "", "Only this user", set_user},
-                               {"--bytes", "SIZE|none", "Limit what workers store for the user, replicas included", set_bytes},
-                               {"--applications", "N|none", "Limit the user's live applications", set_applications},
-                               JsonOption(json_)}),
+            connection_.After(
+                {{"USER", "", "Only this user", set_user},
+                 {"--bytes", "SIZE|none", "Limit what workers store for the user, replicas included", set_bytes},
+                 {"--applications", "N|none", "Limit the user's live applications", set_applications},
+                 JsonOption(json_)}),
             "A change needs an admin's token.\nExample: croupier quota etl --bytes 2TiB --applications 20"};
   }
 
@@ -49,7 +52,8 @@ class QuotaCommand final : public Command {
     for (const v1::UserStatus& user : cluster.users()) {
       const v1::Quota& quota = user.quota();
       rows.push_back({Escaped(user.name()), DescribeBytes({user.stored_bytes()}),
-                      quota.has_stored_bytes() ? DescribeBytes({quota.stored_bytes()}) : "-", std::to_string(user.applications()),
+                      quota.has_stored_bytes() ? DescribeBytes({quota.stored_bytes()}) : "-",
+                      std::to_string(user.applications()),
                       quota.has_applications() ? std::to_string(quota.applications()) : "-"});
     }
     return Print(cluster.users().empty() ? "No quotas, and no applications of users.\n" : FormatTable(rows));

@@ -17,10 +17,11 @@ class TokenCommand final : public Command {
     };
     const auto set_user = [this](std::string_view name) { return CheckName("user name", user_ = name); };
     return {"token", "Print a token for a user or an admin",
-            unused_.IgnoredAfter({{"--secret-file", "FILE", "The cluster's security.secret_file", TextSetter(secret_file_), true},
-                                  {"--user", "NAME", "It opens this user's applications", set_user},
-                                  {"--admin", "", "It opens everything", set_admin},
-                                  {"--expires", "DURATION", "How long it lasts (default: 30d)", DurationSetter(life_)}}),
+            unused_.IgnoredAfter(
+                {{"--secret-file", "FILE", "The cluster's security.secret_file", TextSetter(secret_file_), true},
+                 {"--user", "NAME", "It opens this user's applications", set_user},
+                 {"--admin", "", "It opens everything", set_admin},
+                 {"--expires", "DURATION", "How long it lasts (default: 30d)", DurationSetter(life_)}}),
             "Example: (umask 077; croupier token --secret-file /etc/croupier/secret --user etl >etl.token)"};
   }
 

@@ -55,8 +55,10 @@ std::uint64_t RandomId() {
 }
 
 Status CheckName(std::string_view what, std::string_view name) {
-  if (!name.empty() && name.size() <= 64 && IsPrintable(name) && name.find_first_of(" ,") == std::string_view::npos) return {};
-  return {Code::kInvalid, fmt::format("{} is no {}; use 1 to 64 bytes of printable UTF-8 without spaces or commas", Quoted(name), what)};
+  if (!name.empty() && name.size() <= 64 && IsPrintable(name) && name.find_first_of(" ,") == std::string_view::npos)
+    return {};
+  return {Code::kInvalid, fmt::format("{} is no {}; use 1 to 64 bytes of printable UTF-8 without spaces or commas",
+                                      Quoted(name), what)};
 }
 
 Status CheckApplicationId(std::string_view id) {

@@ -23,10 +23,12 @@ void Security::Options::Declare(Settings& settings, const std::string& host, boo
   settings.Add("security.trusted_network", &trusted_network, "Allows listening beyond loopback without authentication.")
       .Check([this, &host](bool trusted) {
         if (trusted || !secret_file.empty() || IsLoopback(host)) return Status();
-        return Status(Code::kInvalid, "listening on " + Quoted(host) + " would open all data to the network; turn authentication on with "
-                      "security.secret_file, or set security.trusted_network to true");
+        return Status(Code::kInvalid, "listening on " + Quoted(host) +
+                                          " would open all data to the network; turn authentication on with "
+                                          "security.secret_file, or set security.trusted_network to true");
       });
-  settings.Add("security.tls.cert_file", &tls.certificate, "Certificate, with its chain, in PEM; setting it turns TLS on for all ports.");
+  settings.Add("security.tls.cert_file", &tls.certificate,
+               "Certificate, with its chain, in PEM; setting it turns TLS on for all ports.");
   if (connects) {
     settings.Add("security.tls.ca_file", &tls.ca, "Authorities that the masters' certificates come from, in PEM.")
         .Check([this](const path& file) {

@@ -24,7 +24,9 @@ struct Security {
   // Changes of the files take effect within a second, and are logged.
   static Result<Security> Open(const Options& options);
 
-  Credentials AsWorker() const { return {[gate = gate] { return gate.WorkerToken(); }, tls}; }
+  Credentials AsWorker() const {
+    return {[gate = gate] { return gate.WorkerToken(); }, tls};
+  }
 
   Gate gate;
   TlsSource tls;

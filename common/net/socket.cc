@@ -88,7 +88,8 @@ Io Socket::TlsFailed(int result) {
   if (kind == SSL_ERROR_WANT_WRITE) return Io::kWantWrite;
   if (kind != SSL_ERROR_SSL) return Failed(kind == SSL_ERROR_SYSCALL ? error : 0, Io::kClosed);
   const long verdict = ::SSL_get_verify_result(tls_.get());
-  const char* reason = verdict != X509_V_OK ? ::X509_verify_cert_error_string(verdict) : ::ERR_reason_error_string(::ERR_peek_error());
+  const char* reason =
+      verdict != X509_V_OK ? ::X509_verify_cert_error_string(verdict) : ::ERR_reason_error_string(::ERR_peek_error());
   problem_ = std::string("TLS failed: ") + (reason == nullptr ? "no reason given" : reason);
   ::ERR_clear_error();
   return Io::kClosed;

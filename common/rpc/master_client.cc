@@ -26,7 +26,7 @@ using Stub = v1::Master::Stub;
 constexpr Duration kFirstPause = 10ms;
 constexpr Duration kLongestPause = 250ms;
 constexpr Duration kFirstPatience = 2s;         // With a silent master, if there are others to try.
-constexpr std::size_t kMaxMasters = 32;  // With those that others named.
+constexpr std::size_t kMaxMasters = 32;         // With those that others named.
 constexpr Duration kLongestCall = 24h * 3'650;  // Keeps deadlines from overflowing.
 
 TimePoint Now() { return std::chrono::steady_clock::now(); }
@@ -100,10 +100,12 @@ class MasterClient::Channels {
         if (refusal.code() != Code::kUnavailable || !options.retry_unavailable) return refusal;
       } else if (status.error_code() == grpc::UNIMPLEMENTED) {
         return {Code::kInvalid, fmt::format("{} is not the RPC port of a master that knows this call; check the "
-                                            "address against master.rpc_port", AddressOf(index))};
+                                            "address against master.rpc_port",
+                                            AddressOf(index))};
       } else {
         // A last try that ran into the deadline says less than the one before it.
-        if (!cut_short || experience.reason.empty()) experience.reason = leader ? FromGrpc(status).message() : ReasonOf(status);
+        if (!cut_short || experience.reason.empty())
+          experience.reason = leader ? FromGrpc(status).message() : ReasonOf(status);
         if (!cut_short && masters == 1) refusal = {};
         experience.silences += cut_short ? 1 : 0;
         preferred_ = index = Next(index, leader.value_or(""));
@@ -119,7 +121,8 @@ class MasterClient::Channels {
 
   Outcome Try(std::size_t index, const Send& send, Duration patience, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    if (!masters_[index].stub) masters_[index].stub = v1::Master::NewStub(NewChannel(masters_[index].address, credentials_.tls));
+    if (!masters_[index].stub)
+      masters_[index].stub = v1::Master::NewStub(NewChannel(masters_[index].address, credentials_.tls));
     const std::shared_ptr<Stub> stub = masters_[index].stub;
     lock.unlock();
 
@@ -131,7 +134,8 @@ class MasterClient::Channels {
     if (outcome.status.error_code() != grpc::UNAVAILABLE) return outcome;
 
     const auto& trailers = context.GetServerTrailingMetadata();
-    if (const auto found = trailers.find(kLeaderHeader); found != trailers.end()) outcome.leader.emplace(found->second.data(), found->second.size());
+    if (const auto found = trailers.find(kLeaderHeader); found != trailers.end())
+      outcome.leader.emplace(found->second.data(), found->second.size());
     // A failed channel refuses calls until it has reconnected, for which nothing polls between calls, and it keeps a
     // stale answer from DNS and stale authorities. A new one does none of that.
     lock.lock();
@@ -142,7 +146,8 @@ class MasterClient::Channels {
   // The given addresses are tried in turn all the same, since this caller may not reach the name that a leader gives.
   std::size_t Next(std::size_t index, const std::string& leader) {
     const std::lock_guard lock(mutex_);
-    if (masters_.size() < kMaxMasters && ParseHostPort(leader).ok() && std::ranges::count(masters_, leader, &Master::address) == 0) {
+    if (masters_.size() < kMaxMasters && ParseHostPort(leader).ok() &&
+        std::ranges::count(masters_, leader, &Master::address) == 0) {
       masters_.push_back({leader});
     }
     return (index + 1) % masters_.size();
@@ -173,7 +178,8 @@ class MasterClient::Channels {
   std::vector<Master> masters_;  // It only grows.
 };
 
-Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std::string>& addresses, Credentials credentials) {
+Result<std::unique_ptr<MasterClient>> MasterClient::Create(const std::vector<std::string>& addresses,
+                                                           Credentials credentials) {
   if (addresses.empty()) return Status(Code::kInvalid, "no master is named; give one as HOST:PORT");
   std::vector<std::string> checked;
   for (const std::string& address : addresses) {

@@ -30,7 +30,8 @@ struct CallOptions {
 class MasterClient {
  public:
   // Each address is HOST:PORT or [IPV6]:PORT; else kInvalid. Connects at the first call, and never through a proxy.
-  static Result<std::unique_ptr<MasterClient>> Create(const std::vector<std::string>& addresses, Credentials credentials = {});
+  static Result<std::unique_ptr<MasterClient>> Create(const std::vector<std::string>& addresses,
+                                                      Credentials credentials = {});
 
   // No call may be in progress.
   ~MasterClient();

@@ -5,7 +5,8 @@
 
 namespace croupier {
 
-Result<Credentials> Credentials::FromFiles(const std::filesystem::path& token_file, const std::filesystem::path& ca_file) {
+Result<Credentials> Credentials::FromFiles(const std::filesystem::path& token_file,
+                                           const std::filesystem::path& ca_file) {
   Credentials credentials;
   ASSIGN_OR_RETURN(credentials.tls, Tls::Watch({.ca = ca_file}));
   if (token_file.empty()) return credentials;
@@ -18,7 +19,8 @@ Result<Credentials> Credentials::FromFiles(const std::filesystem::path& token_fi
         lines[0].find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.") == std::string::npos) {
       return lines[0];
     }
-    return Status(Code::kInvalid, Quoted(token_file.native()) + " has no token; it must hold what `croupier token` prints");
+    return Status(Code::kInvalid,
+                  Quoted(token_file.native()) + " has no token; it must hold what `croupier token` prints");
   };
   ASSIGN_OR_RETURN(auto token, Watched<std::string>::Open({token_file}, parse));
   credentials.token = [token] { return *token->Get(); };

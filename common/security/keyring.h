@@ -29,7 +29,8 @@ class Keyring {
 
   // A text file has a secret on each line. Any other file is one secret.
   static Result<Keyring> Parse(const std::string& file);
-  static Result<std::shared_ptr<Watched<Keyring>>> Watch(const std::filesystem::path& path, ChangeListener listener = {});
+  static Result<std::shared_ptr<Watched<Keyring>>> Watch(const std::filesystem::path& path,
+                                                         ChangeListener listener = {});
 
   static Time Now() { return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()); }
 

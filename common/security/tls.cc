@@ -14,7 +14,9 @@ namespace {
 using Bio = std::unique_ptr<BIO, decltype(&::BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&::X509_free)>;
 
-Bio Read(const std::string& text) { return {::BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), ::BIO_free}; }
+Bio Read(const std::string& text) {
+  return {::BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), ::BIO_free};
+}
 
 // Otherwise OpenSSL would ask on the terminal.
 int NoPassphrase(char*, int, int, void*) { return -1; }
@@ -22,7 +24,8 @@ int NoPassphrase(char*, int, int, void*) { return -1; }
 std::vector<Certificate> Certificates(const std::string& pem) {
   std::vector<Certificate> all;
   const Bio bio = Read(pem);
-  while (X509* next = ::PEM_read_bio_X509(bio.get(), nullptr, NoPassphrase, nullptr)) all.emplace_back(next, ::X509_free);
+  while (X509* next = ::PEM_read_bio_X509(bio.get(), nullptr, NoPassphrase, nullptr))
+    all.emplace_back(next, ::X509_free);
   ::ERR_clear_error();
   return all;
 }
@@ -36,12 +39,15 @@ Status UseIdentity(const Tls& tls, const Tls::Files& files) {
   SSL_CTX* context = tls.context.get();
   const std::vector<Certificate> chain = Certificates(tls.certificate);
   if (chain.empty()) return Wrong(files.certificate, "has no certificate in PEM");
-  if (::SSL_CTX_use_certificate(context, chain.front().get()) != 1) return Wrong(files.certificate, "is too weak for OpenSSL");
+  if (::SSL_CTX_use_certificate(context, chain.front().get()) != 1)
+    return Wrong(files.certificate, "is too weak for OpenSSL");
   for (std::size_t i = 1; i < chain.size(); ++i) SSL_CTX_add1_chain_cert(context, chain[i].get());
   const std::unique_ptr<EVP_PKEY, decltype(&::EVP_PKEY_free)> key(
       ::PEM_read_bio_PrivateKey(Read(tls.key).get(), nullptr, NoPassphrase, nullptr), ::EVP_PKEY_free);
   if (!key) return Wrong(files.key, "has no private key in PEM, or one with a passphrase");
-  if (::X509_check_private_key(chain.front().get(), key.get()) == 1 && ::SSL_CTX_use_PrivateKey(context, key.get()) == 1) return {};
+  if (::X509_check_private_key(chain.front().get(), key.get()) == 1 &&
+      ::SSL_CTX_use_PrivateKey(context, key.get()) == 1)
+    return {};
   return Wrong(files.key, "is not the key of " + Quoted(files.certificate.native()));
 }
 
@@ -56,14 +62,16 @@ Result<Tls> Parse(const Tls::Files& files, const std::vector<std::string>& conte
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   // Every message states its length, so a cut is noticed without TLS's own farewell.
   ::SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+  SSL_CTX_set_mode(context,
+                   SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   ::SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_read_ahead(context, 1);
 
   const std::vector<Certificate> authorities = Certificates(tls.ca);
   if (authorities.empty() && !files.ca.empty()) return Wrong(files.ca, "has no certificate in PEM");
-  for (const Certificate& authority : authorities) ::X509_STORE_add_cert(::SSL_CTX_get_cert_store(context), authority.get());
+  for (const Certificate& authority : authorities)
+    ::X509_STORE_add_cert(::SSL_CTX_get_cert_store(context), authority.get());
   if (!files.certificate.empty()) RETURN_IF_ERROR(UseIdentity(tls, files));
   return tls;
 }
@@ -78,7 +86,8 @@ std::shared_ptr<SSL> NewSession(SSL_CTX* context) {
 
 Result<TlsSource> Tls::Watch(const Files& files, ChangeListener listener) {
   if (files.ca.empty() && files.certificate.empty()) return TlsSource();
-  return Watched<Tls>::Open({files.ca, files.certificate, files.key}, std::bind_front(Parse, files), std::move(listener));
+  return Watched<Tls>::Open({files.ca, files.certificate, files.key}, std::bind_front(Parse, files),
+                            std::move(listener));
 }
 
 std::shared_ptr<SSL> Tls::Accept() const {

@@ -52,8 +52,10 @@ Json ToJson(const v1::ApplicationStatus& application) {
                         {"skew", shuffle.skew()},
                         {"largest_partition", shuffle.largest_partition()}});
   }
-  return {
-      {"id", application.id()}, {"user", application.user()}, {"expires_in_seconds", Seconds(application.expires_in_ms())}, {"shuffles", shuffles}};
+  return {{"id", application.id()},
+          {"user", application.user()},
+          {"expires_in_seconds", Seconds(application.expires_in_ms())},
+          {"shuffles", shuffles}};
 }
 
 }  // namespace
@@ -84,11 +86,17 @@ Json ToJson(const v1::ClusterStatus& cluster) {
   Json users = Json::array();
   for (const v1::UserStatus& user : cluster.users()) {
     const v1::Quota& quota = user.quota();
-    users.push_back({{"name", user.name()}, {"stored_bytes", user.stored_bytes()}, {"applications", user.applications()},
+    users.push_back({{"name", user.name()},
+                     {"stored_bytes", user.stored_bytes()},
+                     {"applications", user.applications()},
                      {"max_stored_bytes", quota.has_stored_bytes() ? Json(quota.stored_bytes()) : Json()},
                      {"max_applications", quota.has_applications() ? Json(quota.applications()) : Json()}});
   }
-  return {{"cluster", ToString(ClusterId{cluster.cluster()})}, {"leader", cluster.leader()}, {"workers", workers}, {"applications", applications}, {"users", users}};
+  return {{"cluster", ToString(ClusterId{cluster.cluster()})},
+          {"leader", cluster.leader()},
+          {"workers", workers},
+          {"applications", applications},
+          {"users", users}};
 }
 
 std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }

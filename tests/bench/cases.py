@@ -90,7 +90,9 @@ def fairness(plan: Plan) -> list[Figure]:
 
         def one_round() -> Round:
             alone = light()
-            command = running.command("bench", "--bytes", "1TiB", "--maps", 1000, "--partitions", 200, "--codec", "none")
+            command = running.command(
+                "bench", "--bytes", "1TiB", "--maps", 1000, "--partitions", 200, "--codec", "none"
+            )
             with subprocess.Popen(command, stderr=subprocess.DEVNULL) as heavy:
                 time.sleep(0.5)
                 beside = light()

@@ -68,8 +68,14 @@ class Watch(unittest.TestCase):
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         job = {"job_name": "croupier", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
         Path(self.scratch, "prometheus.yaml").write_text(json.dumps({"scrape_configs": [job]}))
-        self.start("prometheus", "--config.file=prometheus.yaml", "--storage.tsdb.path=tsdb", "--log.level=error",
-                   f"--web.listen-address={address}", cwd=self.scratch)
+        self.start(
+            "prometheus",
+            "--config.file=prometheus.yaml",
+            "--storage.tsdb.path=tsdb",
+            "--log.level=error",
+            f"--web.listen-address={address}",
+            cwd=self.scratch,
+        )
 
         def query(expression: str) -> Any:
             url = f"http://{address}/api/v1/query?query={urllib.parse.quote(expression)}"

@@ -9,11 +9,12 @@ import org.scalatest.tools.Runner;
 /** Spark's own ShuffleSuite, with Croupier's manager. */
 public final class SparksShuffleSuite extends ShuffleSuite {
   /** The cases that cannot apply, by a part of their name, with the reason. */
-  private static final Map<String, String> LEFT_OUT = Map.of(
-      "SPARK-4085", "removes a local shuffle file",
-      "cannot find its local shuffle file", "looks for local shuffle files",
-      "SPARK-36206", "damages a local shuffle file",
-      "SPARK-34541", "counts local shuffle files");
+  private static final Map<String, String> LEFT_OUT =
+      Map.of(
+          "SPARK-4085", "removes a local shuffle file",
+          "cannot find its local shuffle file", "looks for local shuffle files",
+          "SPARK-36206", "damages a local shuffle file",
+          "SPARK-34541", "counts local shuffle files");
 
   private static Service service;
 

@@ -77,7 +77,8 @@ class Server final : public DataServer {
     UniqueFd socket(::accept4(listener_.native_handle(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (socket) {
       starved_ = false;
-      if (auto channel = channels_.Admit(std::move(socket), service_.tls())) StartConnection(std::move(channel), service_, contexts_);
+      if (auto channel = channels_.Admit(std::move(socket), service_.tls()))
+        StartConnection(std::move(channel), service_, contexts_);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
       const Status cause = Status::FromErrno(errno, "cannot accept a connection");
       if (!std::exchange(starved_, true)) LogWarning("{}", cause.message());

@@ -63,9 +63,9 @@ struct ClientOptions {
   std::string masters{};                // Empty: $CROUPIER_MASTER, else 127.0.0.1:9097.
   std::chrono::milliseconds timeout{};  // The longest wait without progress. 0: 60 s.
   std::uint64_t memory_bytes = 0;       // At least 8 MiB. 0: 256 MiB.
-  std::string token_file{};  // Empty: $CROUPIER_TOKEN_FILE, else none.
-  std::string tls_ca_file{};  // Empty: $CROUPIER_TLS_CA_FILE, else no TLS.
-  std::string worker_tags{};  // "TAG[,TAG...]"
+  std::string token_file{};             // Empty: $CROUPIER_TOKEN_FILE, else none.
+  std::string tls_ca_file{};            // Empty: $CROUPIER_TLS_CA_FILE, else no TLS.
+  std::string worker_tags{};            // "TAG[,TAG...]"
 };
 
 struct ShuffleOptions {

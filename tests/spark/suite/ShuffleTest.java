@@ -6,12 +6,12 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.lang.ref.Reference;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
 import java.util.function.ToLongFunction;
-import java.lang.ref.Reference;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.TaskKilled;
@@ -134,7 +134,8 @@ class ShuffleTest {
   @Test
   void onlyTheClientCompresses() throws Exception {
     String text = "compressed only once; ";
-    var shuffled = session.spark.parallelize(List.of(1, 2), 1).map(i -> text.repeat(1000)).repartition(1);
+    var shuffled =
+        session.spark.parallelize(List.of(1, 2), 1).map(i -> text.repeat(1000)).repartition(1);
     assertEquals(2, shuffled.count());
     assertTrue(total(task -> task.shuffleWriteMetrics().bytesWritten()) > 2000 * text.length());
     assertTrue(service.holds(text)); // LZ4 keeps the first occurrence as it is.

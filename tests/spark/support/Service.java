@@ -46,7 +46,9 @@ final class Service implements AutoCloseable {
                   "--ready-file",
                   readyFile.toString()));
       settings.forEach(setting -> command.addAll(List.of("--set", setting)));
-      moreSettings.stream().filter(setting -> setting.startsWith(role) || setting.startsWith("security")).forEach(setting -> command.addAll(List.of("--set", setting)));
+      moreSettings.stream()
+          .filter(setting -> setting.startsWith(role) || setting.startsWith("security"))
+          .forEach(setting -> command.addAll(List.of("--set", setting)));
       for (String port :
           role.equals("master") ? List.of("rpc", "http") : List.of("rpc", "http", "data")) {
         String number = ready == null ? "0" : ready.get(port).asText().replaceAll(".*:", "");

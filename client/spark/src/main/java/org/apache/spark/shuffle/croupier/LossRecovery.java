@@ -56,7 +56,9 @@ final class LossRecovery extends SparkListener {
     hostsByShuffle.put(shuffle, new ArrayList<>());
   }
 
-  /** Spark may delete a shuffle's data and still count on its outputs, so this takes effect later. */
+  /**
+   * Spark may delete a shuffle's data and still count on its outputs, so this takes effect later.
+   */
   synchronized void forget(int shuffle) {
     released.add(shuffle);
   }

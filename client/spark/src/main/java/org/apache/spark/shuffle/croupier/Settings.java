@@ -23,7 +23,17 @@ final class Settings {
   static final String TLS_CA_FILE = PREFIX + "tlsCaFile";
   static final String WORKER_TAGS = PREFIX + "workerTags";
   private static final List<String> ALL =
-      Arrays.asList(MASTERS, REPLICAS, FALLBACK, TIMEOUT, MEMORY, KEEP, NATIVE_DIR, TOKEN_FILE, TLS_CA_FILE, WORKER_TAGS);
+      Arrays.asList(
+          MASTERS,
+          REPLICAS,
+          FALLBACK,
+          TIMEOUT,
+          MEMORY,
+          KEEP,
+          NATIVE_DIR,
+          TOKEN_FILE,
+          TLS_CA_FILE,
+          WORKER_TAGS);
 
   final boolean fallsBack;
   final long timeoutMs;
