@@ -229,7 +229,7 @@ Status ShuffleView::Refresh(Lock& lock, TimePoint since, Duration timeout, const
 
   refreshing_ = true;
   const TimePoint began = Now();
-  const Status located = Locate(lock, {std::max<Duration>(deadline - began, brief()), stop, true});
+  Status located = Locate(lock, {std::max<Duration>(deadline - began, brief()), stop, true});
   refreshing_ = false;
   if (located.ok()) refreshed_at_ = began;
   if (located.code() == Code::kNotFound) distrusted_at_ = Now();
