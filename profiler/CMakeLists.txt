@@ -25,3 +25,5 @@ target_link_options(croupier_profiler INTERFACE LINKER:--export-dynamic-symbol=p
 if(NOT CROUPIER_SANITIZER)
   target_link_libraries(croupier_profiler PUBLIC PkgConfig::tcmalloc)
 endif()
+# That check would need tcmalloc's type information, which sanitizer builds do not link.
+set_source_files_properties(heap_hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=vptr)
