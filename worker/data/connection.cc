@@ -1,7 +1,9 @@
 #include "worker/data/connection.h"
 
+#include <atomic>
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/defer.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -81,12 +83,14 @@ class Connection {
   // It always resumes through the context's queue, so a peer that never pauses still takes turns with the others.
   Task<Result<Buffer>> Reserve(const Peer& peer) {
     std::optional<Result<Buffer>> granted;
+    std::atomic<bool> half_done = false;  // Of the request and the grant, whichever ends last resumes.
     const auto start = [&](auto handler) {
       auto resume = std::make_shared<decltype(handler)>(std::move(handler));
-      service_.Reserve(peer, request_, bulk_size_, [&granted, resume](Result<Buffer> buffer) {
+      service_.Reserve(peer, request_, bulk_size_, [&granted, &half_done, resume](Result<Buffer> buffer) {
         granted.emplace(std::move(buffer));
-        asio::post(std::move(*resume));
+        if (half_done.exchange(true)) asio::post(std::move(*resume));
       });
+      if (half_done.exchange(true)) asio::defer(std::move(*resume));  // Unlike a post, this wakes no other thread.
     };
     co_await asio::async_initiate<decltype(kAwait), void()>(start, kAwait);
     co_return std::move(granted).value();  // NOLINT(bugprone-unchecked-optional-access): set before the resumption.
