@@ -38,6 +38,8 @@ void Monitor::FillMetrics(prometheus::Registry& registry) const {
   add("memory_limit_bytes", "worker.memory.", memory.count);
   add("arena_bytes", "Size of the arena.", storage.pool().capacity());
   add("arena_used_bytes", "Part of the arena that holds frames.", storage.pool().used());
+  AddCounter(registry, "croupier_worker_merged_bytes_total", "Bytes written again, to lengthen short extents.",
+             static_cast<double>(storage.merged_bytes()));
   add("connections", "Open connections of the data port.", server.connections());
   add("shuffles", "Shuffles held.", storage.Held().size());
   for (const DiskReport& disk : storage.ReportDisks()) {

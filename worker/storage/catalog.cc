@@ -143,15 +143,17 @@ Result<Catalog::Contents> Catalog::Load() {
   return contents;
 }
 
-Status Catalog::AddRun(SlotKey slot, std::uint32_t number, const Run& run, const FrameCounts& frames) {
+Status Catalog::PutRuns(SlotKey slot, std::uint32_t first, std::span<const Run> runs, const FrameCounts& frames) {
   rocksdb::WriteBatch batch;
-  std::string value;
-  Append(value, run.disk);
-  Append(value, run.offset);
-  Append(value, run.segment);
-  Append(value, run.data_size);
-  Append(value, run.index_entries);
-  batch.Put(Key(slot, kRun, number), value);
+  for (const Run& run : runs) {
+    std::string value;
+    Append(value, run.disk);
+    Append(value, run.offset);
+    Append(value, run.segment);
+    Append(value, run.data_size);
+    Append(value, run.index_entries);
+    batch.Put(Key(slot, kRun, first++), value);
+  }
   for (const auto& [attempt, count] : frames) {
     batch.Put(Key(slot, kFrames, Number(attempt)), {reinterpret_cast<const char*>(&count), sizeof count});
   }
@@ -204,6 +206,7 @@ Status Catalog::Remove(ShuffleKey shuffle) {
 
 // Debian's RocksDB aborts if it is asked to sync a log that a write has just failed on, so the files are synced here.
 Status Catalog::Sync() {
+  const std::lock_guard lock(syncing_);
   if (!dirty_.exchange(false)) return {};
   Status synced = SyncLogs();
   if (!synced.ok()) dirty_ = true;

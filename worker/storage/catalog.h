@@ -49,7 +49,7 @@ class Catalog {
 
   Result<Contents> Load();
 
-  Status AddRun(SlotKey slot, std::uint32_t number, const Run& run, const FrameCounts& frames);
+  Status PutRuns(SlotKey slot, std::uint32_t first, std::span<const Run> runs, const FrameCounts& frames = {});
   Result<std::uint32_t> FlushedFrames(SlotKey slot, AttemptUid attempt);
 
   Status AddTally(const Stream& stream, std::uint32_t first_page, std::span<const ByteView> pages);
@@ -79,6 +79,7 @@ class Catalog {
   const Path path_;
   PageCache& cache_;
   std::mutex writing_;
+  std::mutex syncing_;
   HangDetector* detector_ = nullptr;
   mutable std::mutex mutex_;
   Status failure_;  // Guarded by `mutex_`.

@@ -47,6 +47,7 @@ class Pull {
   Status AddRange(File& file, std::uint64_t offset, std::size_t size);
 
   void NoteDamage(const Status& cause);
+  void ForgetDamage() { damage_.clear(); }
   // A failure that may pass. The pull must then be refused, or its reader would take the bytes for lost.
   const Status& obstacle() const { return obstacle_; }
   // Gives back the unused part of the buffer.

@@ -1,7 +1,5 @@
 #include "worker/storage/run_reader.h"
 
-#include <fmt/core.h>
-
 #include "common/base/text.h"
 
 namespace croupier::worker {
@@ -114,19 +112,10 @@ Result<RunReader::Segment> RunReader::OpenSegment(const Run& run) {
 }
 
 RunReader::Part RunReader::IndexPart(File& file, std::uint32_t number, const Run& run, std::uint32_t part) {
-  auto found = cache_.Get<std::string>({space_, number, part}, [&]() -> Result<std::string> {
-    const IndexLayout layout(run);
-    const std::uint64_t offset = layout.OffsetOf(part);
-    std::string bytes(layout.EndOf(part) - offset, '\0');
-    RETURN_IF_ERROR(file.ReadAt(offset, bytes));
-    const auto crc = Load<std::uint32_t>(&bytes[bytes.size() - IndexLayout::kCrcSize]);
-    bytes.resize(bytes.size() - IndexLayout::kCrcSize);
-    if (crc == IndexCrc(selection_.slot, offset, bytes)) return bytes;
-    const Path path = SegmentPath(FindDisk(disks_, run.disk)->path(), selection_.slot, run.segment);
-    return Status(Code::kCorrupt, fmt::format("the index at byte {} of {} is damaged", offset, Escaped(path.native())));
-  });
+  auto found =
+      cache_.Get<std::string>({space_, number, part}, [&] { return ReadIndexPart(file, selection_.slot, run, part); });
   if (found.ok()) return *std::move(found);
-  pull_.NoteDamage(found.status());
+  pull_.NoteDamage(found.status().WithContext(Escaped(FindDisk(disks_, run.disk)->path().native())));
   return nullptr;
 }
 

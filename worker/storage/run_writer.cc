@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "common/wire/block.h"
-#include "worker/storage/segment.h"
 
 namespace croupier::worker {
 namespace {
@@ -17,8 +16,6 @@ constexpr std::size_t kIndexStaging = kRunWriterMemory - kDataStaging;
 constexpr std::size_t kCopyBelow = 2 * kKiB;
 // So that a slow disk shows progress, and is not taken for a hung one.
 constexpr std::size_t kLongestWrite = 8 * kMiB;
-// An index entry grows past this only if it is a single block. It bounds what a read of some maps gets of the others.
-constexpr std::size_t kMarkDistance = 64 * kKiB;
 
 // Writes a sequence of pieces in few calls. After a failure it does nothing, and Finish reports it.
 class Appender {
@@ -92,6 +89,11 @@ class IndexWriter {
     open_.size += size;
   }
 
+  void AddEntry(const IndexEntry& entry) {
+    if (open_.size > 0) CloseEntry();
+    open_ = entry;
+  }
+
   // The number of entries.
   Result<std::uint32_t> Finish() {
     CloseEntry();
@@ -124,6 +126,16 @@ class IndexWriter {
   std::string page_;
   std::string directory_;
 };
+
+// A merge reads more streams than the processor can foresee. The other frames' turns give the block time to arrive.
+// g++ drops a call of this as one without effect, unless it is inlined first.
+[[gnu::always_inline]] inline void Prefetch(ByteView block) {
+  constexpr std::size_t kCacheLine = 64;
+  if (block.size() >= kCopyBelow) return;
+  for (std::size_t at = 0; at < block.size() + kCacheLine; at += kCacheLine) {
+    __builtin_prefetch(&block[std::min(at, block.size() - 1)], 0, 2);
+  }
+}
 
 // Restores a min-heap whose top has grown.
 void SiftDown(std::vector<std::uint64_t>& heap) {
@@ -174,6 +186,7 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite
     next_block[rank] = end;
     if (end < view.block_count()) {
       heap.front() = heap_key(view.partition(end), rank);
+      Prefetch(view.Blocks(end, end + 1));
     } else {
       heap.front() = heap.back();
       heap.pop_back();
@@ -183,6 +196,13 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite
   RETURN_IF_ERROR(data.Finish());
   ASSIGN_OR_RETURN(run.index_entries, index.Finish());
   return run;
+}
+
+Status WriteIndex(File& file, SlotKey slot, std::uint64_t offset, std::span<const IndexEntry> entries,
+                  const AfterWrite& after_write) {
+  IndexWriter index(file, slot, offset, after_write);
+  for (const IndexEntry& entry : entries) index.AddEntry(entry);
+  return index.Finish().status();
 }
 
 }  // namespace croupier::worker

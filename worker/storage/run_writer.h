@@ -3,7 +3,7 @@
 
 #include "common/fs/file_system.h"
 #include "worker/storage/arena.h"
-#include "worker/storage/types.h"
+#include "worker/storage/segment.h"
 
 namespace croupier::worker {
 
@@ -16,5 +16,9 @@ using AfterWrite = std::function<Status(std::uint64_t, std::size_t)>;
 // Writes the blocks of `frames`, which belong to one slot and total under 4 GiB, and their index at `run.offset`.
 // Returns `run` with its sizes filled in.
 Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite& after_write);
+
+// Only the index, for blocks that lie back to back.
+Status WriteIndex(File& file, SlotKey slot, std::uint64_t offset, std::span<const IndexEntry> entries,
+                  const AfterWrite& after_write);
 
 }  // namespace croupier::worker

@@ -12,10 +12,13 @@ namespace croupier::worker {
 
 inline constexpr std::size_t kSegmentHeaderSize = 32;
 std::string SegmentHeader(SlotKey slot);
+// A segment bears the number of its first run. A merge adds this, since a flush may take that number first.
+inline constexpr std::uint32_t kMergedSegment = 1U << 31;
 
 Path SegmentsDirectory(const Path& data_dir);
 Path ShuffleDirectory(const Path& data_dir, ShuffleKey shuffle);
 Path SegmentPath(const Path& data_dir, SlotKey slot, std::uint32_t segment);
+Result<std::unique_ptr<File>> CreateSegment(FileSystem& fs, const Path& path, SlotKey slot);
 
 // Whole blocks of one partition: an extent, or the part of a long one between two marks.
 struct IndexEntry {
@@ -26,6 +29,8 @@ struct IndexEntry {
   std::uint32_t size;
 };
 static_assert(sizeof(IndexEntry) == 20);
+// An entry grows past this only if it is a single block. It bounds what a read of some maps gets of the others.
+inline constexpr std::size_t kMarkDistance = 64 * kKiB;
 
 // Where the parts of a run's index lie in its segment. Each page, and the directory, ends with a checksum.
 class IndexLayout {
@@ -52,5 +57,7 @@ class IndexLayout {
 
 // It also covers where the part belongs, so bytes that a crash or a disk left in the wrong place fail it.
 std::uint32_t IndexCrc(SlotKey slot, std::uint64_t offset, ByteView part);
+// Checks the part, and returns it without its checksum.
+Result<std::string> ReadIndexPart(File& file, SlotKey slot, const Run& run, std::uint32_t part);
 
 }  // namespace croupier::worker

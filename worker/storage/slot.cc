@@ -35,10 +35,7 @@ Result<Run> Write(Disk& disk, SlotKey slot, std::uint32_t number, const std::opt
   }
   if (!file) {
     RETURN_IF_ERROR(disk.fs().CreateDirectories(ShuffleDirectory(disk.path(), slot.shuffle)));
-    ASSIGN_OR_RETURN(file, disk.fs().Open(SegmentPath(disk.path(), slot, number), OpenMode::kReplace));
-    const std::string header = SegmentHeader(slot);
-    const ByteView bytes = header;
-    RETURN_IF_ERROR(file->WriteAt(0, {&bytes, 1}));
+    ASSIGN_OR_RETURN(file, CreateSegment(disk.fs(), SegmentPath(disk.path(), slot, number), slot));
   }
   const Path path = SegmentPath(disk.path(), slot, run.segment);
   Result<Run> written = WriteRun(*file, run, frames, std::bind_front(&DirtyPages::Add, &disk.dirty_pages(), path));
@@ -62,9 +59,9 @@ Slot::Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs)
       key_(key),
       index_space_(context.cache.NewSpace()),
       tally_space_(context.cache.NewSpace()),
-      inherited_runs_(std::ssize(runs)),
       last_push_(context.clock.Now()),
-      runs_(std::move(runs)) {
+      runs_(std::move(runs)),
+      tail_start_(std::ssize(runs_)) {
   for (const Run& run : runs_) CountRun(run, 1);
 }
 
@@ -129,7 +126,12 @@ Status Slot::Fetch(const Selection& selection, ByteView cursor, Pull& pull) {
     }
     const Run run = runs_[at.run];
     lock.unlock();
-    const std::optional<std::uint32_t> stopped = reader.Read(at.run, run, at.entry);
+    const bool was_whole = pull.damage().empty();
+    const std::optional<std::uint32_t> stopped = run == Run() ? std::nullopt : reader.Read(at.run, run, at.entry);
+    if (was_whole && !pull.damage().empty()) {
+      lock.lock();
+      if (at.run < runs_.size() && runs_[at.run] == Run()) pull.ForgetDamage();  // A merge has just moved it.
+    }
     at = stopped ? Cursor{.run = at.run, .entry = *stopped} : Cursor{.run = at.run + 1};
     if (stopped) break;
   }
@@ -137,6 +139,7 @@ Status Slot::Fetch(const Selection& selection, ByteView cursor, Pull& pull) {
   std::string next;
   if (!complete) Append(next, at);
   pull.Finish(std::move(next));
+  fetched_ += pull.size();
   return {};
 }
 
@@ -173,7 +176,7 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
     counts[frame->stream.attempt] = frame->number + 1;
   }
   const auto last = std::ranges::find(runs_.rbegin(), runs_.rend(), disk.id(), &Run::disk);
-  const bool can_append = last != runs_.rend() && last.base() > runs_.begin() + inherited_runs_;
+  const bool can_append = last != runs_.rend() && last.base() > runs_.begin() + tail_start_;
   const std::optional<Run> previous = can_append ? std::optional(*last) : std::nullopt;
   lock.unlock();
 
@@ -183,7 +186,7 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
   lock.lock();
   if (ended_ || ticket != flushes_ || number != runs_.size()) return {};
   lock.unlock();
-  if (!context_.catalog.AddRun(key_, number, run, counts).ok()) return {};
+  if (!context_.catalog.PutRuns(key_, number, {&run, 1}, counts).ok()) return {};
   lock.lock();
   runs_.push_back(run);
   CountRun(run, 1);
@@ -193,6 +196,36 @@ Status Slot::Flush(Disk& disk, std::uint64_t max_size) {
     if (frame_counts_.at(attempt) == count) frame_counts_.erase(attempt);
   }
   return {};
+}
+
+Slot::Tail Slot::OpenTail() const {
+  const std::lock_guard lock(mutex_);
+  if (ended_ || !frames_.empty()) return {};
+  return {static_cast<std::uint32_t>(tail_start_), flushes_, {runs_.begin() + tail_start_, runs_.end()}};
+}
+
+bool Slot::HasTail(const Tail& tail) const {
+  const std::lock_guard lock(mutex_);
+  return !ended_ && flushes_ == tail.flushes && tail_start_ == tail.first;
+}
+
+void Slot::CloseTail(const Tail& tail) {
+  const std::lock_guard lock(mutex_);
+  if (flushes_ == tail.flushes) tail_start_ = tail.first + std::ssize(tail.runs);
+}
+
+// Two writes, since one that fails may take effect all the same. After the first, the catalog only has blocks twice.
+Status Slot::ReplaceTail(const Tail& tail, std::span<const Run> merged) {
+  const std::lock_guard cataloguing(cataloguing_);
+  if (!HasTail(tail)) return {Code::kCancelled, "the slot has changed"};
+  RETURN_IF_ERROR(context_.catalog.PutRuns(key_, tail.first + tail.runs.size(), merged));
+  {
+    const std::lock_guard lock(mutex_);
+    for (Run& run : std::span(runs_).subspan(tail.first)) CountRun(std::exchange(run, {}), -1);
+    for (const Run& run : merged) CountRun(runs_.emplace_back(run), 1);
+    tail_start_ = std::ssize(runs_);
+  }
+  return context_.catalog.PutRuns(key_, tail.first, std::vector<Run>(tail.runs.size()));
 }
 
 void Slot::End() {

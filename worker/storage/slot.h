@@ -27,6 +27,13 @@ struct SlotContext {
 
 class Slot {
  public:
+  // The runs that came after the last merge and the last restart. Their segments hold no others.
+  struct Tail {
+    std::uint32_t first = 0;
+    std::uint64_t flushes = 0;
+    std::vector<Run> runs;
+  };
+
   Slot(const SlotContext& context, SlotKey key, std::vector<Run> runs);
 
   // Keeps the frame if it is the next of its attempt, and drops a repeat. kLost if earlier ones are missing.
@@ -47,12 +54,23 @@ class Slot {
   // Order of writing: data, index, catalog; only then are the frames withdrawn and freed.
   Status Flush(Disk& disk, std::uint64_t max_size);
 
+  // It has no runs while a flush may be under way.
+  Tail OpenTail() const;
+  // False once a flush has started, or the slot has ended.
+  bool HasTail(const Tail& tail) const;
+  // Leaves its runs as they are, for good.
+  void CloseTail(const Tail& tail);
+  // Appends `merged` and empties the tail's runs, so a read under way may repeat blocks, but skips none. kCancelled,
+  // and no change, unless HasTail.
+  Status ReplaceTail(const Tail& tail, std::span<const Run> merged);
+
   // Forgets everything, and writes no more to the catalog. A flush under way may still write to its segment.
   void End();
 
   SlotKey key() const { return key_; }
   std::uint64_t buffered() const { return buffered_; }  // Bytes of the arena.
   std::uint64_t size() const { return flushed_ + buffered_; }
+  std::uint64_t fetched() const { return fetched_; }
   TimePoint last_push() const { return last_push_; }
 
  private:
@@ -69,10 +87,9 @@ class Slot {
   const SlotKey key_;
   const std::uint64_t index_space_;
   std::atomic<std::uint64_t> tally_space_;
-  // An earlier process wrote these. A reboot may have cut their segments short, so nothing is appended to those.
-  const std::ptrdiff_t inherited_runs_;
   std::atomic<std::uint64_t> buffered_ = 0;
   std::atomic<std::uint64_t> flushed_ = 0;
+  std::atomic<std::uint64_t> fetched_ = 0;
   std::atomic<TimePoint> last_push_;
 
   std::mutex cataloguing_;  // Held, before `mutex_`, for a write to the catalog. So that never holds up a read.
@@ -81,6 +98,8 @@ class Slot {
   std::string application_;
   std::uint64_t flushes_ = 0;  // How many have started. Only the latest counts.
   std::vector<Run> runs_;
+  // Nothing is appended to the segments of earlier runs: a reboot may have cut those of an earlier process short.
+  std::ptrdiff_t tail_start_;
   Frames frames_;             // As they arrived.
   FrameCounts frame_counts_;  // Only of attempts with frames in the arena; the catalog has the others.
 };

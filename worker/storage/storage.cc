@@ -62,6 +62,7 @@ Storage::Storage(const Clock& clock, const Options& options, DataDirs dirs)
 // Each step ends the background work that uses the next.
 Storage::~Storage() {
   deleter_.reset();
+  merger_.reset();
   flusher_.reset();
   disks_.clear();
   shuffles_.clear();
@@ -80,6 +81,7 @@ Status Storage::OpenParts(FileSystem& fs, const Options& options) {
   if (options.heap_buffers) pool().UseHeap();
   context_ = std::make_unique<SlotContext>(SlotContext{clock_, *arena_, *catalog_, cache_, disks_});
   flusher_ = std::make_unique<Flusher>(*context_);
+  merger_ = std::make_unique<Merger>(*context_);
   deleter_ = std::make_unique<WorkQueue>("delete");
   return {};
 }
@@ -110,13 +112,14 @@ Status Storage::Recover() {
 
 Status Storage::Close() {
   RETURN_IF_ERROR(catalog_->Mend());
-  RETURN_IF_ERROR(flusher_->FlushAll().WithContext("the arena stays, for the next start to recover"));
+  RETURN_IF_ERROR(Flush().WithContext("the arena stays, for the next start to recover"));
   RETURN_IF_ERROR(catalog_->Sync());
   return arena_->Remove();
 }
 
 void Storage::WaitForDisks() {
-  const auto done = std::make_shared<std::latch>(std::ssize(disks_));
+  const auto done = std::make_shared<std::latch>(std::ssize(disks_) + 1);
+  merger_->PostAfterMerge([done] { done->count_down(); });
   deleter_->Post([this, done] {
     for (const auto& disk : disks_) disk->PostAfterFlushes([done] { done->count_down(); });
   });
@@ -184,6 +187,15 @@ Result<std::shared_ptr<Slot>> Storage::SlotToRead(const Selection& selection) co
   return slot == shuffle->second.slots.end() ? nullptr : slot->second;
 }
 
+std::vector<std::shared_ptr<Slot>> Storage::Slots() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Slot>> slots;
+  for (const auto& [key, shuffle] : shuffles_) {
+    for (const auto& [id, slot] : shuffle.slots) slots.push_back(slot);
+  }
+  return slots;
+}
+
 std::vector<ShuffleKey> Storage::Held() const {
   const std::lock_guard lock(mutex_);
   std::vector<ShuffleKey> keys;
@@ -244,6 +256,7 @@ void Storage::Maintain() {
     });
   }
   flusher_->Schedule();
+  if (merger_->due()) merger_->Start(Slots());
   if (pool().used() > 0) busy_at_ = clock_.Now();
   if (clock_.Now() - busy_at_ >= kTrimAfter) arena_->Trim();
 }

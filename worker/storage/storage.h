@@ -12,6 +12,7 @@
 
 #include "worker/storage/data_dirs.h"
 #include "worker/storage/flusher.h"
+#include "worker/storage/merger.h"
 #include "worker/storage/slot.h"
 
 namespace croupier::worker {
@@ -34,6 +35,8 @@ class Storage {
   // Leaves the arena in place, unless Close has removed it. No Buffer or Pull may be left.
   ~Storage();
 
+  // Returns when every frame is on a disk.
+  Status Flush() { return flusher_->FlushAll(); }
   // Flushes every frame and removes the arena. Pushes must have ended.
   Status Close();
   // Returns when the background work that was started so far is over.
@@ -67,6 +70,7 @@ class Storage {
   void Maintain();
 
   BufferPool& pool() { return arena_->pool(); }
+  std::uint64_t merged_bytes() const { return merger_->merged_bytes(); }
   std::vector<DiskReport> ReportDisks() const;
 
  private:
@@ -83,6 +87,7 @@ class Storage {
   bool HoldsCatalog(const Disk& disk) const;
   Result<std::shared_ptr<Slot>> SlotToWrite(SlotKey key);
   Result<std::shared_ptr<Slot>> SlotToRead(const Selection& selection) const;
+  std::vector<std::shared_ptr<Slot>> Slots() const;
   void FinishDeletion(ShuffleKey key, const Status& outcome);
 
   const Clock& clock_;
@@ -94,6 +99,7 @@ class Storage {
   Disks disks_;
   std::unique_ptr<SlotContext> context_;
   std::unique_ptr<Flusher> flusher_;
+  std::unique_ptr<Merger> merger_;
   std::unique_ptr<WorkQueue> deleter_;
   TimePoint busy_at_;    // When the arena last held anything.
   TimePoint synced_at_;  // Of the catalog. Only its disk's chores use it.

@@ -34,7 +34,7 @@ struct Selection {
 // Drawn when a data directory is first used, so that it can be moved or listed in another order.
 enum class DiskId : std::uint64_t {};
 
-// Where one flush went. A slot's runs are numbered from 0, and a segment bears the number of its first run.
+// Where one flush went. A slot's runs are numbered from 0. One that a merge has replaced is all zeros.
 struct Run {
   DiskId disk{};
   std::uint64_t offset = 0;

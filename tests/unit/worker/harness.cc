@@ -90,6 +90,7 @@ Result<std::vector<TestBlock>> StorageHarness::Fetch(Range partitions, Range map
     RETURN_IF_ERROR(storage->Fetch({kSlot, partitions, maps}, cursor, pull));
     if (!pull.damage().empty()) return Status(Code::kLost, pull.damage());
     fetched_bytes += pull.size();
+    fetched_pieces += pull.pieces().size();
     for (const Pull::Piece& piece : pull.pieces()) {
       std::string bytes = piece.file == nullptr ? std::string(pull.BytesOf(piece)) : std::string(piece.size, '\0');
       if (piece.file != nullptr) RETURN_IF_ERROR(piece.file->ReadAt(piece.offset, bytes));

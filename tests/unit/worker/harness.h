@@ -51,6 +51,7 @@ class StorageHarness : private FileInterceptor {
   ManualClock clock;
   Storage::Options options;
   std::size_t fetched_bytes = 0;
+  std::size_t fetched_pieces = 0;
 
  private:
   Status Before(FileOperation operation, const Path& path) override;

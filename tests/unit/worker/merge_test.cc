@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include "tests/unit/worker/harness.h"
+
+namespace croupier::worker {
+namespace {
+
+using test::Succeeds;
+using Blocks = std::vector<TestBlock>;
+
+// As a reader needs them: all of them, and each map's blocks for a partition in order.
+testing::AssertionResult Match(Result<Blocks> found, Blocks expected) {
+  if (!found.ok()) return testing::AssertionFailure() << found.status().message();
+  std::ranges::stable_sort(*found, {}, [](const TestBlock& block) { return std::pair(block.partition, block.map); });
+  std::ranges::sort(expected);
+  if (*found == expected) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << found->size() << " blocks are not the " << expected.size() << " expected";
+}
+
+class Merge : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_TRUE(Succeeds(disk_.Reopen())); }
+
+  // Each run has a frame of one of three maps. The slot has not been quiet at the end.
+  void AddRuns(int count, Partition partitions = 300, std::size_t block_size = 12'000) {
+    for (int run = 0; run < count; ++run, ++frames_) {
+      Blocks frame;
+      for (Partition partition = 0; partition < partitions; ++partition) {
+        frame.push_back({partition, frames_ % 3, frames_ / 3, std::string(block_size, static_cast<char>(random_()))});
+      }
+      ASSERT_TRUE(Succeeds(disk_.Push(frames_ / 3, frame)));
+      ASSERT_TRUE(Succeeds(disk_.storage->Flush()));
+      all_.insert(all_.end(), frame.begin(), frame.end());
+    }
+  }
+
+  std::vector<Path> Segments() const {
+    std::vector<Path> paths;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(disk_.dir.path())) {
+      if (entry.path().extension() == ".seg") paths.push_back(entry.path());
+    }
+    return paths;
+  }
+
+  std::uint64_t merged() const { return disk_.storage->merged_bytes(); }
+
+  StorageHarness disk_{2};
+  Blocks all_;
+
+ private:
+  std::uint32_t frames_ = 0;
+  std::mt19937 random_{1};
+};
+
+TEST_F(Merge, ShortExtentsBecomeOneRangeForEachPartition) {
+  AddRuns(5);
+  const std::uint64_t size = disk_.storage->SizeOf(kSlot.shuffle);
+  disk_.Flush();
+  EXPECT_EQ(merged(), size);
+  EXPECT_EQ(disk_.storage->SizeOf(kSlot.shuffle), size);
+  ASSERT_EQ(Segments().size(), 1);
+  EXPECT_LT(file_size(Segments().front()), size * 101 / 100);
+
+  ASSERT_TRUE(Succeeds(disk_.Reopen()));
+  EXPECT_EQ(disk_.Fetch({7, 8})->size(), 5);
+  EXPECT_EQ(disk_.fetched_pieces, 1);
+  EXPECT_EQ(disk_.Fetch({7, 9}, {1, 2})->size(), 4);
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+TEST_F(Merge, LongExtentsAreWrittenOnce) {
+  AddRuns(5, 40, 90'000);
+  disk_.Flush();
+  EXPECT_EQ(merged(), 0);
+}
+
+TEST_F(Merge, ASlotThatHasBeenReadIsWrittenOnce) {
+  AddRuns(5);
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+  disk_.Flush();
+  EXPECT_EQ(merged(), 0);
+}
+
+TEST_F(Merge, AReadThatItInterruptsMissesNothing) {
+  AddRuns(5);
+  int pulls = 0;
+  EXPECT_TRUE(Match(disk_.Fetch(kEverything, kEverything, [&] { ++pulls == 10 ? disk_.Flush() : void(); }), all_));
+  EXPECT_GT(merged(), 0);
+}
+
+TEST_F(Merge, LaterRunsFollowItAndAreMergedInTheirTurn) {
+  for (int round = 0; round < 2; ++round) {
+    AddRuns(5);
+    disk_.Flush();
+  }
+  EXPECT_EQ(merged(), disk_.storage->SizeOf(kSlot.shuffle));
+  AddRuns(1);
+  ASSERT_TRUE(Succeeds(disk_.Reopen()));
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+TEST_F(Merge, TakesMoreRunsAndPartitionsThanItsMemoryHolds) {
+  AddRuns(1, 20'000, 150);
+  AddRuns(299, 4, 12'000);
+  disk_.Flush();
+  EXPECT_EQ(merged(), disk_.storage->SizeOf(kSlot.shuffle));
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+TEST_F(Merge, ADamagedIndexLeavesTheRunsAsTheyAre) {
+  AddRuns(5);
+  const std::vector<Path> before = Segments();
+  std::fstream(before.front(), std::ios::in | std::ios::out).seekp(-100, std::ios::end).put('?');
+  disk_.Flush();
+  EXPECT_EQ(merged(), 0);
+  EXPECT_EQ(Segments().size(), before.size());
+  EXPECT_EQ(disk_.Fetch({0, 100})->size(), 500);
+}
+
+class FailingMerge : public Merge, public testing::WithParamInterface<std::pair<FileOperation, int>> {};
+
+TEST_P(FailingMerge, LosesNothing) {
+  AddRuns(5);
+  int left = GetParam().second;
+  disk_.SetHook([&](FileOperation operation, const Path&) {
+    std::array<char, 16> thread{};
+    ::pthread_getname_np(::pthread_self(), thread.data(), thread.size());
+    const bool fails = std::string_view(thread.data()) == "merge" && operation == GetParam().first && left-- == 0;
+    return fails ? Status(Code::kIo, "injected") : Status();
+  });
+  disk_.Flush();
+  disk_.SetHook({});
+  EXPECT_LT(left, 0);
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+  AddRuns(1);
+  ASSERT_TRUE(Succeeds(disk_.Reopen()));
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+using enum FileOperation;
+const std::pair<FileOperation, int> kFailures[] = {{kOpen, 0},  {kOpen, 1}, {kRead, 0}, {kRead, 900}, {kWrite, 0},
+                                                   {kWrite, 9}, {kSync, 0}, {kSync, 3}, {kRemove, 0}};
+INSTANTIATE_TEST_SUITE_P(AtEachStep, FailingMerge, testing::ValuesIn(kFailures));
+
+}  // namespace
+}  // namespace croupier::worker
