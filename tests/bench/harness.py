@@ -7,8 +7,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +48,12 @@ class Plan:
         return [Figure(name, unit, [values[name, unit] for values in rounds]) for name, unit in rounds[0]]
 
 
-def wait_until(condition: Callable[[], bool], what: str) -> None:
+def wait_until(condition: Callable[[], bool], what: str, pause: float = 0.002) -> None:
     deadline = time.monotonic() + 300
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.002)
+        time.sleep(pause)
 
 
 def run_json(*command: object) -> Any:
@@ -91,6 +92,12 @@ class Daemon:
         """A number from /proc/PID/status or /proc/PID/io."""
         lines = Path(f"/proc/{self.process.pid}/{file}").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(name + ":"))
+
+    def metric(self, name: str) -> float:
+        with closing(HTTPConnection(self.info["http"])) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(name + " "))
 
     def segments(self) -> list[Path]:
         return [Path(top, name) for top, _, names in os.walk(self.home / "data" / "segments") for name in names]

@@ -1,8 +1,8 @@
 package croupier;
 
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
+import java.util.Locale;
 import java.util.stream.IntStream;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
@@ -19,12 +19,12 @@ import org.apache.spark.sql.functions;
 
 /**
  * Times one query with Spark's own shuffle and with Croupier, in turns, on the same warm executors.
+ * Takes the rounds and the scale. Prints maps, partitions, Spark's seconds and Croupier's.
  */
 public final class Benchmark {
   private static final long ROWS =
       15_000_000; // Of 100 bytes each, with the length and the null bits.
   private static final int COLUMNS = 11;
-  private static final int ROUNDS = 3;
   private static final int[][] SHAPES = {{16, 200}, {200, 200}, {200, 5000}};
 
   private static final List<Integer> shuffles = new ArrayList<>();
@@ -91,6 +91,8 @@ public final class Benchmark {
   private Benchmark() {}
 
   public static void main(String[] arguments) throws Exception {
+    int rounds = Integer.parseInt(arguments[0]);
+    long rows = (long) (ROWS * Double.parseDouble(arguments[1]));
     try (Service service = new Service("512MiB", "30s");
         Session session =
             new Session(
@@ -100,33 +102,28 @@ public final class Benchmark {
                     .set("spark.executor.memory", "2g")
                     .remove("spark.executor.extraJavaOptions"))) {
       for (int[] shape : SHAPES) {
-        run(session, false, ROWS / 5, 16, shape[1]);
-        run(session, true, ROWS / 5, 16, shape[1]);
+        run(session, false, rows / 5, 16, shape[1]);
+        run(session, true, rows / 5, 16, shape[1]);
       }
       for (int[] shape : SHAPES) {
-        compare(session, shape[0], shape[1]);
+        for (int round = 0; round < rounds; round++) {
+          compare(session, round % 2 == 0, rows, shape[0], shape[1]);
+        }
       }
     }
   }
 
-  private static void compare(Session session, int maps, int partitions) throws Exception {
-    double[] ratios = new double[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++) {
-      boolean croupierFirst = round % 2 == 0;
-      Run first = run(session, croupierFirst, ROWS, maps, partitions);
-      Run second = run(session, !croupierFirst, ROWS, maps, partitions);
-      if (!first.answer().equals(second.answer())) {
-        throw new AssertionError("the answers differ: " + first + ", " + second);
-      }
-      double croupier = (croupierFirst ? first : second).seconds();
-      double spark = (croupierFirst ? second : first).seconds();
-      ratios[round] = croupier / spark;
-      System.out.printf(
-          "%d x %d: Spark %.1f s, Croupier %.1f s, ratio %.2f%n",
-          maps, partitions, spark, croupier, ratios[round]);
+  private static void compare(
+      Session session, boolean croupierFirst, long rows, int maps, int partitions)
+      throws Exception {
+    Run first = run(session, croupierFirst, rows, maps, partitions);
+    Run second = run(session, !croupierFirst, rows, maps, partitions);
+    if (!first.answer().equals(second.answer())) {
+      throw new AssertionError("the answers differ: " + first + ", " + second);
     }
-    Arrays.sort(ratios);
-    System.out.printf("%d x %d: median ratio %.2f%n", maps, partitions, ratios[ROUNDS / 2]);
+    double croupier = (croupierFirst ? first : second).seconds();
+    double spark = (croupierFirst ? second : first).seconds();
+    System.out.printf(Locale.ROOT, "%d %d %.3f %.3f%n", maps, partitions, spark, croupier);
   }
 
   private static Run run(Session session, boolean onCroupier, long rows, int maps, int partitions)

@@ -1,0 +1,181 @@
+"""The benchmarks of the data path: what a byte costs, and how that grows."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness import BUILD, GIB, Cluster, Daemon, Figure, Plan, Round, cluster, relay, run_json, wait_until, wall_seconds
+
+SHAPES = ((16, 200), (256, 2000), (400, 20000))
+
+
+@dataclass
+class Load:
+    """One shuffle, in the steps of shuffle_load.cc."""
+
+    running: Cluster
+    size: int
+    maps: int
+    partitions: int
+    hot_size: int = 0
+
+    def step(self, name: str) -> float:
+        shape = (self.size, self.maps, self.partitions, self.hot_size)
+        return float(
+            run_json(BUILD / "tests/bin/shuffle_load", self.running.master.info["rpc"], name, *shape)["seconds"]
+        )
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Daemon]:
+        """Writes it, and yields its worker once that has flushed all of it, and merged it if it would."""
+        worker = self.running.workers[0]
+        self.step("write")
+        wait_until(lambda: worker.metric("croupier_worker_arena_used_bytes") == 0, "the flush", pause=0.2)
+        time.sleep(2)  # A merge has started its segment by now, if one is due.
+        wait_until(lambda: len(worker.segments()) == 1, "the merge", pause=0.2)
+        yield worker
+        self.delete()
+
+    def delete(self) -> None:
+        subprocess.run(self.running.command("delete", "load"), check=True, stdout=subprocess.DEVNULL)
+        self.running.await_deletion()
+
+
+def evict(worker: Daemon) -> None:
+    """Drops its segments from the page cache."""
+    for segment in worker.segments():
+        with open(segment, "rb") as file:
+            os.fdatasync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def scan_seconds(worker: Daemon) -> float:
+    """The time to read its segments from end to end."""
+    buffer, began = bytearray(1 << 20), time.monotonic()
+    for segment in worker.segments():
+        with open(segment, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+    return time.monotonic() - began
+
+
+def against_relay(plan: Plan) -> list[Figure]:
+    """The worker's CPU, and the throughput, beside the bare relay's."""
+    size = plan.size(2)
+    with cluster(plan) as running:
+
+        def one_round() -> Round:
+            figures: Round = {}
+            for maps, partitions in SHAPES:
+                limit, ours = relay(plan, size), running.bench(size, maps, partitions)
+                shape = f"{maps} x {partitions}"
+                figures[f"worker CPU, {shape}", "x relay"] = ours["cpu_seconds"] / limit["cpu_seconds"]
+                figures[f"throughput, {shape}", "x relay"] = wall_seconds(limit) / wall_seconds(ours)
+            figures["relay CPU", "s/GiB"] = limit["cpu_seconds"] / size * GIB
+            return figures
+
+        return plan.repeat(one_round)
+
+
+def growth(plan: Plan) -> list[Figure]:
+    """The worker's CPU for each byte, at ten times the data and ten times the partitions."""
+    size = plan.size(1)
+    with cluster(plan) as running:
+
+        def cost(factor: int, partitions: int) -> float:
+            return running.bench(size * factor, 256, partitions)["cpu_seconds"] / factor
+
+        def one_round() -> Round:
+            base = cost(1, 2000)
+            return {
+                ("worker CPU per byte, 10 GiB", "x 1 GiB"): cost(10, 2000) / base,
+                ("worker CPU per byte, 2000 partitions", "x 200"): base / cost(1, 200),
+                ("worker CPU per byte, 20000 partitions", "x 2000"): cost(1, 20000) / base,
+                ("worker's peak memory", "x its limit"): running.workers[0].counter("status", "VmHWM") / (512 * 1024),
+            }
+
+        return plan.repeat(one_round)
+
+
+def replicas(plan: Plan) -> list[Figure]:
+    """Two replicas beside one, on two workers."""
+    with cluster(plan, workers=2) as running:
+
+        def one_round() -> Round:
+            one, two = (running.bench(plan.size(2), 256, 2000, "--replicas", count) for count in (1, 2))
+            return {
+                ("workers' CPU, two replicas", "x one"): two["cpu_seconds"] / one["cpu_seconds"],
+                ("throughput, two replicas", "x one"): wall_seconds(one) / wall_seconds(two),
+            }
+
+        return plan.repeat(one_round)
+
+
+def file_writes(plan: Plan) -> list[Figure]:
+    """All of the worker's write calls, whether to segments, the catalog or its own threads."""
+    size = plan.size(2)
+    with cluster(plan) as running:
+
+        def one_round() -> Round:
+            calls, written = (running.workers[0].counter("io", name) for name in ("syscw", "wchar"))
+            with Load(running, size, 256, 2000).on_disk() as worker:
+                return {
+                    ("write calls, 256 x 2000", "1/GiB"): (worker.counter("io", "syscw") - calls) / size * GIB,
+                    ("bytes written, 256 x 2000", "x pushed"): (worker.counter("io", "wchar") - written) / size,
+                }
+
+        return plan.repeat(one_round)
+
+
+def cold_reads(plan: Plan) -> list[Figure]:
+    """Reading every partition from the disk, beside a sequential scan of the same files and a read from the cache."""
+
+    def measure(load: Load) -> list[Figure]:
+        def one_round() -> Round:
+            evict(worker)
+            scan = scan_seconds(worker)
+            evict(worker)
+            cold, warm, name = load.step("read"), load.step("read"), f"cold read, {load.maps} x {load.partitions}"
+            return {(name, "x sequential scan"): scan / cold, (name, "x warm read"): warm / cold}
+
+        with load.on_disk() as worker:
+            return plan.repeat(one_round)
+
+    with cluster(plan) as running:
+        return [figure for shape in SHAPES for figure in measure(Load(running, plan.size(2), *shape))]
+
+
+def skew(plan: Plan) -> list[Figure]:
+    """A partition with a quarter of its shuffle's bytes, read in 20 map ranges."""
+    hot_size = plan.size(0.5)
+    with cluster(plan) as running, (load := Load(running, 3 * hot_size, 200, 200, hot_size)).on_disk() as worker:
+
+        def one_round() -> Round:
+            evict(worker)
+            asked, fetched = (worker.counter("io", name) for name in ("rchar", "read_bytes"))
+            load.step("slices")
+            return {
+                ("skewed partition, read from files", "x its size"): (worker.counter("io", "rchar") - asked) / hot_size,
+                ("skewed partition, read from disk", "x its size"): (worker.counter("io", "read_bytes") - fetched)
+                / hot_size,
+            }
+
+        return plan.repeat(one_round)
+
+
+def small(plan: Plan) -> list[Figure]:
+    """A new worker, and then a shuffle of 1 MB."""
+
+    def one_round() -> Round:
+        with cluster(plan) as running:
+            worker = running.workers[0]
+            return {
+                ("a new worker is ready", "s"): worker.start_seconds,
+                ("an idle worker's memory", "MB"): worker.counter("status", "VmRSS") * 1024 / 1e6,
+                ("a shuffle of 1 MB, 4 x 4", "ms"): Load(running, 10**6, 4, 4).step("repeat") * 1000,
+            }
+
+    return plan.repeat(one_round)

@@ -1,0 +1,120 @@
+// The steps of a shuffle one at a time, so that a benchmark can act between them. Every step checks all that it reads,
+// and prints its time as JSON.
+//
+// Usage: shuffle_load MASTER STEP BYTES MAPS PARTITIONS HOT_BYTES
+//   write    load/0, whose middle partition has HOT_BYTES in place of its share, unless that is 0
+//   read     each partition of load/0 by itself
+//   slices   the middle partition of load/0, in 20 map ranges
+//   repeat   whole shuffles on one client, from creation to the last byte; prints the median
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <thread>
+
+#include "client/cli/bench_data.h"
+#include "croupier/croupier.hpp"
+
+namespace croupier {
+namespace {
+
+constexpr std::uint32_t kThreads = 4;
+constexpr std::uint32_t kSlices = 20;
+constexpr std::uint32_t kRepeats = 51;
+
+double Seconds(const std::function<void()>& work) {
+  const auto began = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+}
+
+void InParallel(std::uint32_t count, const std::function<void(std::uint32_t)>& task) {
+  std::atomic<std::uint32_t> next = 0;
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (std::uint32_t index = next++; index < count; index = next++) task(index);
+    });
+  }
+}
+
+class Job {
+ public:
+  Job(Bytes size, ShuffleOptions shape, Bytes hot_size) : shape_(shape), even_(size, shape.maps, shape.partitions) {
+    if (hot_size.count > 0) hot_.emplace(Bytes{hot_size.count * shape.partitions}, shape.maps, shape.partitions);
+  }
+
+  Partition middle() const { return shape_.partitions / 2; }
+
+  void Write(const Shuffle& shuffle) const {
+    InParallel(shape_.maps, [&](MapIndex map) {
+      Writer writer = shuffle.OpenWriter({.map = map, .codec = Compression::kNone});
+      for (Partition partition = 0; partition < shape_.partitions; ++partition) {
+        for (std::uint64_t position = 0; position < DataOf(partition).Size(map, partition);) {
+          const ByteView batch = DataOf(partition).Batch(map, partition, position);
+          writer.Write(partition, batch);
+          position += batch.size();
+        }
+      }
+      writer.Commit();
+    });
+  }
+
+  void Read(const Shuffle& shuffle) const {
+    InParallel(shape_.partitions, [&](Partition partition) { ReadInSlices(shuffle, partition, 1); });
+  }
+
+  void ReadInSlices(const Shuffle& shuffle, Partition partition, std::uint32_t slices) const {
+    cli::PartitionCheck check(DataOf(partition), partition);
+    for (std::uint32_t slice = 0; slice < slices; ++slice) {
+      const IndexRange maps{shape_.maps * slice / slices, shape_.maps * (slice + 1) / slices};
+      Reader reader = shuffle.OpenReader({.partitions = {partition, partition + 1}, .maps = maps});
+      while (const auto batches = reader.Next())
+        CROUPIER_CHECK(check.Take(batches->partition, batches->map, batches->data).ok());
+    }
+    CROUPIER_CHECK(check.Finish().ok());
+  }
+
+  double Repeat(const Client& client) const {
+    std::vector<double> times;
+    for (std::uint64_t id = 1; id <= kRepeats; ++id) {
+      times.push_back(Seconds([&] {
+        const Shuffle shuffle = client.CreateShuffle(id, shape_);
+        Write(shuffle);
+        Read(shuffle);
+      }));
+    }
+    std::ranges::sort(times);
+    return times[kRepeats / 2];
+  }
+
+ private:
+  const cli::BenchData& DataOf(Partition partition) const { return hot_ && partition == middle() ? *hot_ : even_; }
+
+  const ShuffleOptions shape_;
+  const cli::BenchData even_;
+  std::optional<cli::BenchData> hot_;
+};
+
+double Run(const Client& client, std::string_view step, const ShuffleOptions& shape, const Job& job) {
+  if (step == "repeat") return job.Repeat(client);
+  const Shuffle shuffle = client.CreateShuffle(0, shape);
+  if (step == "write") return Seconds([&] { job.Write(shuffle); });
+  if (step == "read") return Seconds([&] { job.Read(shuffle); });
+  CROUPIER_CHECK(step == "slices");
+  return Seconds([&] { job.ReadInSlices(shuffle, job.middle(), kSlices); });
+}
+
+}  // namespace
+}  // namespace croupier
+
+int main(int argc, char** argv) {
+  using namespace croupier;
+  if (argc != 7) return 2;
+  const ShuffleOptions shape{.maps = static_cast<std::uint32_t>(std::stoul(argv[4])),
+                             .partitions = static_cast<std::uint32_t>(std::stoul(argv[5]))};
+  const Job job({std::stoull(argv[3])}, shape, {std::stoull(argv[6])});
+  fmt::print("{{\"seconds\": {}}}\n", Run(Client({.application = "load", .masters = argv[1]}), argv[2], shape, job));
+}
