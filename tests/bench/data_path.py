@@ -29,10 +29,13 @@ class Load:
         )
 
     @contextmanager
-    def on_disk(self) -> Iterator[Daemon]:
+    def on_disk(self, merged: bool = True) -> Iterator[Daemon]:
         """Writes it, and yields its worker once that has flushed all of it, and merged it if it would."""
         worker = self.running.workers[0]
         self.step("write")
+        if not merged:
+            worker.stop()  # Runs from before a restart are not merged.
+            worker.start()
         wait_until(lambda: worker.metric("croupier_worker_arena_used_bytes") == 0, "the flush", pause=0.2)
         time.sleep(2)  # A merge has started its segment by now, if one is due.
         wait_until(lambda: len(worker.segments()) == 1, "the merge", pause=0.2)
@@ -81,12 +84,12 @@ def against_relay(plan: Plan) -> list[Figure]:
 
 
 def growth(plan: Plan) -> list[Figure]:
-    """The worker's CPU for each byte, at ten times the data and ten times the partitions."""
+    """The worker's CPU for each byte, at ten times the maps and data, and at ten times the partitions."""
     size = plan.size(1)
     with cluster(plan) as running:
 
         def cost(factor: int, partitions: int) -> float:
-            return running.bench(size * factor, 256, partitions)["cpu_seconds"] / factor
+            return running.bench(size * factor, 256 * factor, partitions)["cpu_seconds"] / factor
 
         def one_round() -> Round:
             base = cost(1, 2000)
@@ -133,19 +136,21 @@ def file_writes(plan: Plan) -> list[Figure]:
 def cold_reads(plan: Plan) -> list[Figure]:
     """Reading every partition from the disk, beside a sequential scan of the same files and a read from the cache."""
 
-    def measure(load: Load) -> list[Figure]:
+    def measure(load: Load, merged: bool = True) -> list[Figure]:
         def one_round() -> Round:
             evict(worker)
             scan = scan_seconds(worker)
             evict(worker)
-            cold, warm, name = load.step("read"), load.step("read"), f"cold read, {load.maps} x {load.partitions}"
+            cold, warm = load.step("read"), load.step("read")
+            name = f"cold read, {load.maps} x {load.partitions}{'' if merged else ', kept from merging'}"
             return {(name, "x sequential scan"): scan / cold, (name, "x warm read"): warm / cold}
 
-        with load.on_disk() as worker:
+        with load.on_disk(merged) as worker:
             return plan.repeat(one_round)
 
     with cluster(plan) as running:
-        return [figure for shape in SHAPES for figure in measure(Load(running, plan.size(2), *shape))]
+        loads = [Load(running, plan.size(2), *shape) for shape in SHAPES]
+        return [figure for load in loads for figure in measure(load)] + measure(loads[-1], merged=False)
 
 
 def skew(plan: Plan) -> list[Figure]:

@@ -15,6 +15,8 @@ constexpr std::size_t kFewestRuns = 4;
 constexpr std::uint64_t kSmallestSize = 16 * kMiB;
 constexpr Bytes kDirtyLimit{8 * kMiB};
 
+bool MostlyRead(const Slot& slot) { return slot.fetched() > slot.size() / 2; }
+
 }  // namespace
 
 void Merger::Start(std::vector<std::shared_ptr<Slot>> slots) {
@@ -29,8 +31,10 @@ void Merger::Start(std::vector<std::shared_ptr<Slot>> slots) {
 }
 
 bool Merger::Consider(Slot& slot) {
-  if (slot.buffered() > 0 || slot.size() < kSmallestSize || slot.fetched() > slot.size() / 2) return false;
-  if (context_.clock.Now() - slot.last_push() < Flusher::kQuietAfter) return false;
+  if (closing_ || slot.buffered() > 0 || slot.size() < kSmallestSize || MostlyRead(slot)) return false;
+  // Or stragglers could have the same bytes rewritten and thrown away for as long as they last.
+  const Duration quiet = Flusher::kQuietAfter * (1 << std::min(slot.overtaken_merges(), 16U));
+  if (context_.clock.Now() - slot.last_push() < quiet) return false;
   const Slot::Tail tail = slot.OpenTail();
   std::uint64_t size = 0;
   std::uint64_t entries = 0;
@@ -45,10 +49,10 @@ bool Merger::Consider(Slot& slot) {
   if (tail.runs.size() < kFewestRuns || size < kSmallestSize || size / entries >= kShortExtent) return false;
   if (roomiest->Room() < 2 * size || !context_.catalog.Health().ok()) return false;
 
-  if (const Status merged = Merge(slot, tail, *roomiest); merged.ok()) {
-    merged_bytes_ += size;
-  } else if (!closing_ && slot.HasTail(tail)) {
-    LogWarning("leaving a slot of shuffle {} unmerged: {}", slot.key().shuffle.ToString(), merged.message());
+  if (const Status merged = Merge(slot, tail, *roomiest); merged.code() == Code::kCancelled) {
+    slot.NoteOvertakenMerge();
+  } else if (!merged.ok() && slot.size() > 0) {  // Else it was deleted.
+    LogWarning("cannot finish merging a slot of shuffle {}: {}", slot.key().shuffle.ToString(), merged.message());
     slot.CloseTail(tail);
   }
   return true;
@@ -78,7 +82,8 @@ Result<std::vector<Run>> Merger::Write(Slot& slot, const Slot::Tail& tail, Disk&
   ASSIGN_OR_RETURN(const auto file, CreateSegment(disk.fs(), path, slot.key()));
   DirtyPages dirty_pages(disk.fs(), kDirtyLimit);
   const AfterWrite after_write = [&](std::uint64_t offset, std::size_t size) -> Status {
-    if (closing_ || !slot.HasTail(tail)) return {Code::kCancelled, "it is no longer wanted"};
+    merged_bytes_ += size;
+    if (closing_ || MostlyRead(slot) || !slot.HasTail(tail)) return {Code::kCancelled, "it is no longer wanted"};
     if (disk.Room().value_or(0) == 0) return {Code::kNoSpace, "its disk takes no more data"};
     return dirty_pages.Add(path, offset, size);
   };

@@ -15,8 +15,10 @@ namespace croupier::worker {
 class Merger {
  public:
   explicit Merger(const SlotContext& context) : context_(context) {}
-  // Gives up the merge that is under way.
-  ~Merger() { closing_ = true; }
+  ~Merger() { Stop(); }
+
+  // Gives up the merge that is under way, and starts no other.
+  void Stop() { closing_ = true; }
 
   // These two are for one thread, and never wait. Start merges the first of `slots` that needs it.
   bool due() const { return !busy_ && context_.clock.Now() >= due_at_; }
@@ -25,6 +27,7 @@ class Merger {
   // Runs `job` once the merge that is under way is over.
   void PostAfterMerge(std::function<void()> job) { thread_.Post(std::move(job)); }
 
+  // Also those of merges that were given up.
   std::uint64_t merged_bytes() const { return merged_bytes_; }
 
  private:

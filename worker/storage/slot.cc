@@ -211,7 +211,7 @@ bool Slot::HasTail(const Tail& tail) const {
 
 void Slot::CloseTail(const Tail& tail) {
   const std::lock_guard lock(mutex_);
-  if (flushes_ == tail.flushes) tail_start_ = tail.first + std::ssize(tail.runs);
+  if (flushes_ == tail.flushes && tail_start_ == tail.first) tail_start_ = tail.first + std::ssize(tail.runs);
 }
 
 // Two writes, since one that fails may take effect all the same. After the first, the catalog only has blocks twice.

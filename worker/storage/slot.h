@@ -58,6 +58,8 @@ class Slot {
   Tail OpenTail() const;
   // False once a flush has started, or the slot has ended.
   bool HasTail(const Tail& tail) const;
+  void NoteOvertakenMerge() { ++overtaken_merges_; }
+  unsigned overtaken_merges() const { return overtaken_merges_; }
   // Leaves its runs as they are, for good.
   void CloseTail(const Tail& tail);
   // Appends `merged` and empties the tail's runs, so a read under way may repeat blocks, but skips none. kCancelled,
@@ -90,6 +92,7 @@ class Slot {
   std::atomic<std::uint64_t> buffered_ = 0;
   std::atomic<std::uint64_t> flushed_ = 0;
   std::atomic<std::uint64_t> fetched_ = 0;
+  std::atomic<unsigned> overtaken_merges_ = 0;
   std::atomic<TimePoint> last_push_;
 
   std::mutex cataloguing_;  // Held, before `mutex_`, for a write to the catalog. So that never holds up a read.

@@ -111,6 +111,7 @@ Status Storage::Recover() {
 }
 
 Status Storage::Close() {
+  merger_->Stop();
   RETURN_IF_ERROR(catalog_->Mend());
   RETURN_IF_ERROR(Flush().WithContext("the arena stays, for the next start to recover"));
   RETURN_IF_ERROR(catalog_->Sync());

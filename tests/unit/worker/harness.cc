@@ -37,8 +37,20 @@ void StorageHarness::SetHook(Hook hook) {
   hook_ = std::move(hook);
 }
 
-Status StorageHarness::Before(FileOperation operation, const Path& path) {
+void StorageHarness::Interpose(FileOperation operation, std::string part, std::function<void()> action) {
   const std::lock_guard lock(mutex_);
+  interposed_ = {operation, std::move(part), std::move(action)};
+}
+
+Status StorageHarness::Before(FileOperation operation, const Path& path) {
+  std::unique_lock lock(mutex_);
+  if (auto& [awaited, part, action] = interposed_;
+      action && operation == awaited && path.filename().native().find(part) != std::string::npos) {
+    const std::function<void()> due = std::exchange(action, {});
+    lock.unlock();
+    due();
+    lock.lock();
+  }
   return hook_ ? hook_(operation, path) : Status();
 }
 

@@ -37,6 +37,8 @@ class StorageHarness : private FileInterceptor {
   Status Reopen();
   // It sees each file operation, under a lock, until it is replaced.
   void SetHook(Hook hook);
+  // Runs `action` once, under no lock, before the first such operation on a file whose name has `part`.
+  void Interpose(FileOperation operation, std::string part, std::function<void()> action);
 
   // The blocks are of one map, in a frame's order.
   Status Push(std::uint32_t number, const std::vector<TestBlock>& blocks);
@@ -58,6 +60,7 @@ class StorageHarness : private FileInterceptor {
 
   std::mutex mutex_;
   Hook hook_;
+  std::tuple<FileOperation, std::string, std::function<void()>> interposed_;
   const std::unique_ptr<FileSystem> base_ = NewPosixFileSystem();
   const std::unique_ptr<FileSystem> fs_ = Intercept(*base_, *this);
 

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <random>
 
+#include "tests/support/wait.h"
 #include "tests/unit/worker/harness.h"
 
 namespace croupier::worker {
@@ -9,6 +10,8 @@ namespace {
 
 using test::Succeeds;
 using Blocks = std::vector<TestBlock>;
+
+constexpr const char* kMerged = "1-2147483";  // How the name of a merged segment starts.
 
 // As a reader needs them: all of them, and each map's blocks for a partition in order.
 testing::AssertionResult Match(Result<Blocks> found, Blocks expected) {
@@ -45,6 +48,14 @@ class Merge : public testing::Test {
   }
 
   std::uint64_t merged() const { return disk_.storage->merged_bytes(); }
+  std::ptrdiff_t MergedSegments() const {
+    return std::ranges::count_if(Segments(),
+                                 [](const Path& path) { return path.stem().native().starts_with(kMerged); });
+  }
+  void Maintain() const {
+    disk_.storage->Maintain();
+    disk_.storage->WaitForDisks();
+  }
 
   StorageHarness disk_{2};
   Blocks all_;
@@ -58,7 +69,7 @@ TEST_F(Merge, ShortExtentsBecomeOneRangeForEachPartition) {
   AddRuns(5);
   const std::uint64_t size = disk_.storage->SizeOf(kSlot.shuffle);
   disk_.Flush();
-  EXPECT_EQ(merged(), size);
+  EXPECT_NEAR(merged(), size, size / 100.0);
   EXPECT_EQ(disk_.storage->SizeOf(kSlot.shuffle), size);
   ASSERT_EQ(Segments().size(), 1);
   EXPECT_LT(file_size(Segments().front()), size * 101 / 100);
@@ -90,12 +101,53 @@ TEST_F(Merge, AReadThatItInterruptsMissesNothing) {
   EXPECT_GT(merged(), 0);
 }
 
+TEST_F(Merge, ASegmentThatItTakesFromUnderAFetchIsNoDamage) {
+  AddRuns(5);
+  disk_.clock.Advance(Flusher::kQuietAfter);
+  disk_.Interpose(FileOperation::kOpen, "1-0.seg", [&] { Maintain(); });
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+  EXPECT_EQ(MergedSegments(), 1);
+}
+
+TEST_F(Merge, WaitsForQuietAndTwiceAsLongAfterAFlushOvertookIt) {
+  AddRuns(5);
+  Maintain();
+  EXPECT_EQ(merged(), 0);
+  disk_.Interpose(FileOperation::kSync, kMerged, [&] { AddRuns(1); });
+  for (const int expected : {0, 0, 1}) {
+    disk_.Flush();
+    EXPECT_GT(merged(), 0);
+    EXPECT_EQ(MergedSegments(), expected);
+  }
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+TEST_F(Merge, DoesNotHoldUpAStop) {
+  AddRuns(5);
+  disk_.Interpose(FileOperation::kWrite, kMerged, [&] { EXPECT_TRUE(Succeeds(disk_.storage->Close())); });
+  disk_.Flush();
+  EXPECT_LE(merged(), kMiB);
+  ASSERT_TRUE(Succeeds(disk_.Reopen()));
+  EXPECT_TRUE(Match(disk_.Fetch(), all_));
+}
+
+TEST_F(Merge, DoesNotBringADeletedShuffleBack) {
+  AddRuns(5);
+  disk_.Interpose(FileOperation::kSync, kMerged, [&] {
+    disk_.storage->Delete(kSlot.shuffle);
+    EXPECT_TRUE(test::WaitUntil([&] { return disk_.storage->Held().empty(); }));
+  });
+  disk_.Flush();
+  ASSERT_TRUE(Succeeds(disk_.Reopen()));
+  EXPECT_TRUE(disk_.storage->Held().empty());
+}
+
 TEST_F(Merge, LaterRunsFollowItAndAreMergedInTheirTurn) {
   for (int round = 0; round < 2; ++round) {
     AddRuns(5);
     disk_.Flush();
   }
-  EXPECT_EQ(merged(), disk_.storage->SizeOf(kSlot.shuffle));
+  EXPECT_EQ(MergedSegments(), 2);
   AddRuns(1);
   ASSERT_TRUE(Succeeds(disk_.Reopen()));
   EXPECT_TRUE(Match(disk_.Fetch(), all_));
@@ -105,7 +157,7 @@ TEST_F(Merge, TakesMoreRunsAndPartitionsThanItsMemoryHolds) {
   AddRuns(1, 20'000, 150);
   AddRuns(299, 4, 12'000);
   disk_.Flush();
-  EXPECT_EQ(merged(), disk_.storage->SizeOf(kSlot.shuffle));
+  EXPECT_EQ(MergedSegments(), 1);
   EXPECT_TRUE(Match(disk_.Fetch(), all_));
 }
 
@@ -114,7 +166,7 @@ TEST_F(Merge, ADamagedIndexLeavesTheRunsAsTheyAre) {
   const std::vector<Path> before = Segments();
   std::fstream(before.front(), std::ios::in | std::ios::out).seekp(-100, std::ios::end).put('?');
   disk_.Flush();
-  EXPECT_EQ(merged(), 0);
+  EXPECT_EQ(MergedSegments(), 0);
   EXPECT_EQ(Segments().size(), before.size());
   EXPECT_EQ(disk_.Fetch({0, 100})->size(), 500);
 }
