@@ -57,7 +57,7 @@ void Disk::Maintain(std::function<void()> also) {
   if (maintaining_.exchange(true)) return;
   chores_.Post([this, also = std::move(also)] {
     MeasureSpace();
-    TryAgain();
+    TryAgain(kRestAfterFailure);
     SyncOldWrites();
     also();
     maintaining_ = false;
@@ -84,10 +84,11 @@ void Disk::MeasureSpace() {
   free_ = (space->available - std::min(space->available, reserve)) / options_.sharers;
 }
 
-void Disk::TryAgain() {
+void Disk::TryAgain(Duration rest) {
+  const std::lock_guard trying(trying_);
   {
     const std::lock_guard lock(mutex_);
-    if (failure_.ok() || clock_.Now() - failed_at_ < kRestAfterFailure) return;
+    if (failure_.ok() || clock_.Now() - failed_at_ < rest) return;
   }
   const Path trial = path() / "trial";
   Status outcome = fs_->WriteWhole(trial, std::string(64 * kKiB, 't'));

@@ -66,10 +66,11 @@ class Disk {
   void AddStored(std::int64_t size) { stored_ += size; }
   // The disk takes no writes until a trial write succeeds.
   void NoteFailure(const Status& cause);
+  // Makes that write, if the last failure is at least `rest` ago.
+  void TryAgain(Duration rest);
   void MeasureSpace();
 
  private:
-  void TryAgain();
   void SyncOldWrites();
   void LogChange();
 
@@ -79,6 +80,7 @@ class Disk {
   const std::unique_ptr<FileSystem> fs_;
   DirtyPages dirty_pages_;
 
+  std::mutex trying_;
   mutable std::mutex mutex_;
   std::uint64_t free_ = 0;
   Status failure_;

@@ -113,6 +113,12 @@ Status Storage::Recover() {
 Status Storage::Close() {
   merger_->Stop();
   RETURN_IF_ERROR(catalog_->Mend());
+  // Maintain has ended, so nothing else would notice that a disk has recovered.
+  for (const auto& disk : disks_) {
+    if (disk->hung()) continue;
+    disk->MeasureSpace();
+    disk->TryAgain({});
+  }
   RETURN_IF_ERROR(Flush().WithContext("the arena stays, for the next start to recover"));
   RETURN_IF_ERROR(catalog_->Sync());
   return arena_->Remove();

@@ -86,6 +86,19 @@ TEST(Storage, TheSlicesOfASkewedPartitionCostAboutOneReadOfIt) {
   EXPECT_LT(disk.fetched_bytes, 400 * 30'000 * 12 / 10);
 }
 
+TEST(Storage, AStopFlushesToADiskThatHasOnlyJustRecovered) {
+  const Blocks all = {{0, 0, 0, "a"}};
+  StorageHarness disk;
+  ASSERT_TRUE(Succeeds(disk.Reopen()));
+  ASSERT_TRUE(Succeeds(disk.Push(0, all)));
+  disk.SetHook([](FileOperation, const Path&) { return Status(Code::kNoSpace, "injected"); });
+  EXPECT_FALSE(disk.storage->Flush().ok());
+  disk.SetHook({});
+  EXPECT_TRUE(Succeeds(disk.storage->Close()));
+  ASSERT_TRUE(Succeeds(disk.Reopen()));
+  EXPECT_TRUE(Are(disk.Fetch(), all));
+}
+
 TEST(Storage, WhicheverFileOperationFailsNothingThatWasAcceptedIsLost) {
   const Blocks all = {{0, 0, 0, "a"}, {1, 0, 0, std::string(50'000, 'b')}, {1, 0, 1, "c"}};
   for (const Code code : {Code::kIo, Code::kNoSpace}) {
