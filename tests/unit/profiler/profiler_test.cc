@@ -60,6 +60,9 @@ class ProfilerTest : public ::testing::Test {
 };
 
 TEST_F(ProfilerTest, SharesAndTotalOfCpuAreTrue) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan holds a signal back until a later call, where the stack is another";
+#endif
   ASSERT_TRUE(Succeeds(profiler_.Start("")));
   const double before = CpuSeconds(CLOCK_PROCESS_CPUTIME_ID);
   {
