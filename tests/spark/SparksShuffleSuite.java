@@ -11,6 +11,7 @@ public final class SparksShuffleSuite extends ShuffleSuite {
   /** The cases that cannot apply, by a part of their name, with the reason. */
   private static final Map<String, String> LEFT_OUT =
       Map.of(
+          "SPARK-3426", "expects local shuffle files",
           "SPARK-4085", "removes a local shuffle file",
           "cannot find its local shuffle file", "looks for local shuffle files",
           "SPARK-36206", "damages a local shuffle file",
