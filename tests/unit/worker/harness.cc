@@ -80,12 +80,16 @@ Status StorageHarness::Confirm(MapIndex map, std::uint32_t frames) {
   return storage->Confirm(StreamOf(map), frames, 0, wire::PackTally(0, std::vector<std::uint32_t>{1}));
 }
 
+void StorageHarness::Maintain() {
+  storage->Maintain();
+  storage->WaitForDisks();
+}
+
 void StorageHarness::Flush() {
   CROUPIER_CHECK(test::WaitUntil([this] {
     storage->WaitForDisks();  // Time that passes within an operation would look like a hang.
     clock.Advance(Flusher::kQuietAfter);
-    storage->Maintain();
-    storage->WaitForDisks();
+    Maintain();
     return storage->pool().used() == 0;
   }));
 }

@@ -43,6 +43,8 @@ class StorageHarness : private FileInterceptor {
   // The blocks are of one map, in a frame's order.
   Status Push(std::uint32_t number, const std::vector<TestBlock>& blocks);
   Status Confirm(MapIndex map, std::uint32_t frames);
+  // Runs one round of upkeep to its end.
+  void Maintain();
   // Flushes all frames, by letting their slots go quiet.
   void Flush();
   // In the order of their first appearance. Calls `between` after each pull.

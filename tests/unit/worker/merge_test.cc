@@ -52,10 +52,6 @@ class Merge : public testing::Test {
     return std::ranges::count_if(Segments(),
                                  [](const Path& path) { return path.stem().native().starts_with(kMerged); });
   }
-  void Maintain() const {
-    disk_.storage->Maintain();
-    disk_.storage->WaitForDisks();
-  }
 
   StorageHarness disk_{2};
   Blocks all_;
@@ -104,14 +100,14 @@ TEST_F(Merge, AReadThatItInterruptsMissesNothing) {
 TEST_F(Merge, ASegmentThatItTakesFromUnderAFetchIsNoDamage) {
   AddRuns(5);
   disk_.clock.Advance(Flusher::kQuietAfter);
-  disk_.Interpose(FileOperation::kOpen, "1-0.seg", [&] { Maintain(); });
+  disk_.Interpose(FileOperation::kOpen, "1-0.seg", [&] { disk_.Maintain(); });
   EXPECT_TRUE(Match(disk_.Fetch(), all_));
   EXPECT_EQ(MergedSegments(), 1);
 }
 
 TEST_F(Merge, WaitsForQuietAndTwiceAsLongAfterAFlushOvertookIt) {
   AddRuns(5);
-  Maintain();
+  disk_.Maintain();
   EXPECT_EQ(merged(), 0);
   disk_.Interpose(FileOperation::kSync, kMerged, [&] { AddRuns(1); });
   for (const int expected : {0, 0, 1}) {
