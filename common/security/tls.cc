@@ -11,6 +11,9 @@
 namespace croupier {
 namespace {
 
+// gRPC's threads can outlive main, so OpenSSL must not free its state at exit. Only its first use can ask for that.
+[[maybe_unused]] const int kKeptAtExit = ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+
 using Bio = std::unique_ptr<BIO, decltype(&::BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&::X509_free)>;
 

@@ -93,7 +93,11 @@ bool Process::Running() {
 
 void Process::Signal(int signal) {
   // Until it is reaped, the id is still its own.
-  if (!status_) ::kill(pid_, signal);
+  if (status_) return;
+  ::kill(pid_, signal);
+  if (signal != SIGSTOP) return;
+  siginfo_t change{};
+  CROUPIER_CHECK(TEMP_FAILURE_RETRY(::waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT)) == 0);
 }
 
 Outcome Process::Wait(Duration limit) {

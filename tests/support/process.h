@@ -38,6 +38,7 @@ class Process {
 
   pid_t pid() const { return pid_; }
   bool Running();
+  // For SIGSTOP, returns once every thread has stopped.
   void Signal(int signal);
 
   // Waits for its end. Past `limit` it is killed, which the outcome shows.
