@@ -3,7 +3,7 @@ croupier_executable(chaos
   DEPS croupier_client croupier_test_support)
 set_target_properties(chaos PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_compile_options(chaos PRIVATE -O1)
-add_dependencies(chaos croupier-master croupier-worker)
+add_dependencies(chaos croupier_cli croupier-master croupier-worker)
 
 set(launcher "")
 set(last_seed 20)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "tests/support/files.h"
 
@@ -152,6 +153,7 @@ Result<std::unique_ptr<Cluster>> Cluster::Start(const ClusterOptions& options) {
 Daemon& Cluster::master() {
   if (!etcd_) return daemons_.front();
   const Outcome status = Cli({"status", "--json", "--timeout", "2min"});
+  if (status.out.empty()) throw std::runtime_error("cannot find the leader: " + status.err);
   const std::string leader = nlohmann::json::parse(status.out).at("leader");
   return *std::ranges::find(daemons_, leader, [](const Daemon& daemon) { return daemon.address("rpc"); });
 }
