@@ -2,6 +2,7 @@
 // The directory lets a worker merge and search frames without touching a block.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -39,6 +40,20 @@ class FrameView {
 
   // The first block of `partition` or of a later one; block_count() if there is none.
   std::uint32_t LowerBound(Partition partition) const;
+
+  // Readies the CPU's caches for `block`, if it is short, and for the directory beyond it. For those who read more
+  // frames in turns than the processor can foresee. g++ drops a call as one without effect, unless it is inlined first.
+  [[gnu::always_inline]] void Prefetch(std::uint32_t block) const {
+    constexpr std::size_t kCacheLine = 64;
+    constexpr std::size_t kShort = 2 * kKiB;
+    constexpr std::uint32_t kEntriesInLine = kCacheLine / sizeof(DirectoryEntry);
+    __builtin_prefetch(directory_ + std::min(block + kEntriesInLine, count_) * sizeof(DirectoryEntry));
+    const ByteView bytes = Blocks(block, block + 1);
+    if (bytes.size() >= kShort) return;
+    for (std::size_t at = 0; at < bytes.size() + kCacheLine; at += kCacheLine) {
+      __builtin_prefetch(bytes.data() + std::min(at, bytes.size()), 0, 2);
+    }
+  }
 
  private:
   DirectoryEntry Entry(std::uint32_t block) const {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <climits>
+#include <deque>
+#include <optional>
+#include <queue>
 #include <tuple>
 #include <vector>
 
@@ -127,28 +130,45 @@ class IndexWriter {
   std::string directory_;
 };
 
-// A merge reads more streams than the processor can foresee. The other frames' turns give the block time to arrive.
-// g++ drops a call of this as one without effect, unless it is inlined first.
-[[gnu::always_inline]] inline void Prefetch(ByteView block) {
-  constexpr std::size_t kCacheLine = 64;
-  if (block.size() >= kCopyBelow) return;
-  for (std::size_t at = 0; at < block.size() + kCacheLine; at += kCacheLine) {
-    __builtin_prefetch(&block[std::min(at, block.size() - 1)], 0, 2);
-  }
-}
+// The order in which frames give their blocks: by partition, then by the frame's rank. Frames that have blocks for one
+// partition after another come round in that order anyway, so they wait in a queue, and only the others in a heap.
+class Turns {
+ public:
+  struct Turn {
+    Partition partition;
+    std::uint32_t rank;
 
-// Restores a min-heap whose top has grown.
-void SiftDown(std::vector<std::uint64_t>& heap) {
-  const std::uint64_t moving = heap.front();
-  std::size_t hole = 0;
-  for (std::size_t child = 1; child < heap.size(); child = 2 * hole + 1) {
-    child += static_cast<std::size_t>(child + 1 < heap.size() && heap[child + 1] < heap[child]);
-    if (moving < heap[child]) break;
-    heap[hole] = heap[child];
-    hole = child;
+    std::uint64_t key() const { return std::uint64_t{partition} << 32 | rank; }
+    bool operator>(Turn other) const { return key() > other.key(); }
+  };
+
+  bool empty() const { return queue_.empty() && heap_.empty(); }
+
+  void Add(Turn turn) {
+    if (taken_ && turn.partition == taken_->partition + 1) {
+      queue_.push_back(turn);
+    } else {
+      heap_.push(turn);
+    }
   }
-  heap[hole] = moving;
-}
+
+  // Only the frame that was taken last may be added again.
+  Turn Take() {
+    if (heap_.empty() || (!queue_.empty() && heap_.top() > queue_.front())) {
+      taken_ = queue_.front();
+      queue_.pop_front();
+    } else {
+      taken_ = heap_.top();
+      heap_.pop();
+    }
+    return *taken_;
+  }
+
+ private:
+  std::optional<Turn> taken_;
+  std::deque<Turn> queue_;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> heap_;
+};
 
 }  // namespace
 
@@ -159,23 +179,19 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite
     return std::tuple(frame->stream.map, frame->stream.attempt, frame->number);
   });
 
-  // A heap of each frame's next partition and its rank.
-  const auto heap_key = [](Partition partition, std::uint32_t rank) { return std::uint64_t{partition} << 32 | rank; };
-  std::vector<std::uint64_t> heap;
+  Turns turns;
   std::vector<std::uint32_t> next_block(ranked.size(), 0);
   run.data_size = 0;
   for (std::uint32_t rank = 0; rank < ranked.size(); ++rank) {
     const wire::FrameView& view = ranked[rank]->view;
-    heap.push_back(heap_key(view.partition(0), rank));
+    turns.Add({view.partition(0), rank});
     run.data_size += view.Blocks(0, view.block_count()).size();
   }
-  std::ranges::sort(heap);
 
   Appender data(file, run.offset, kDataStaging, after_write);
   IndexWriter index(file, ranked.front()->stream.slot, run.offset + run.data_size, after_write);
-  while (!heap.empty()) {
-    const auto partition = static_cast<Partition>(heap.front() >> 32);
-    const auto rank = static_cast<std::uint32_t>(heap.front());
+  while (!turns.empty()) {
+    const auto [partition, rank] = turns.Take();
     const wire::FrameView& view = ranked[rank]->view;
     const std::uint32_t begin = next_block[rank];
     std::uint32_t end = begin;
@@ -185,13 +201,9 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite
     data.Add(view.Blocks(begin, end));
     next_block[rank] = end;
     if (end < view.block_count()) {
-      heap.front() = heap_key(view.partition(end), rank);
-      Prefetch(view.Blocks(end, end + 1));
-    } else {
-      heap.front() = heap.back();
-      heap.pop_back();
+      turns.Add({view.partition(end), rank});
+      view.Prefetch(end);
     }
-    if (!heap.empty()) SiftDown(heap);
   }
   RETURN_IF_ERROR(data.Finish());
   ASSIGN_OR_RETURN(run.index_entries, index.Finish());
