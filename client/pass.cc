@@ -14,12 +14,16 @@ Pass::Pass(ReadContext& context, WorkerId worker, v1::Selection selection, bool 
 
 void Pass::Send() {
   if (!retry_.due()) return;
-  if (!tallies_.done && tallies_.tag == 0) Request(tallies_);
-  if (!blocks_.done && blocks_.tag == 0 && arrived_.empty()) Request(blocks_);
+  std::vector<Call> calls;
+  if (!tallies_.done && tallies_.tag == 0) calls.push_back(NextCall(tallies_));
+  if (!blocks_.done && blocks_.tag == 0 && arrived_.empty()) calls.push_back(NextCall(blocks_));
+  if (calls.empty()) return;
+  if (retry_.failing()) worker_ = context_.shuffle.worker(worker_.id);
+  context_.shuffle.session().transport().Send({worker_.id, worker_.address, v1::Hello::FETCH, context_.lane},
+                                              std::move(calls));
 }
 
-void Pass::Request(Sweep& sweep) {
-  if (retry_.failing()) worker_ = context_.shuffle.worker(worker_.id);
+Call Pass::NextCall(Sweep& sweep) {
   v1::Request request;
   if (&sweep == &tallies_) {
     *request.mutable_tally()->mutable_selection() = selection_;
@@ -31,11 +35,10 @@ void Pass::Request(Sweep& sweep) {
   }
   context_.shuffle.Sign(request);
   sweep.tag = ++context_.last_tag;
-  context_.shuffle.session().transport().Send({worker_.id, worker_.address, v1::Hello::FETCH, context_.lane},
-                                              {.inbox = context_.inbox,
-                                               .tag = sweep.tag,
-                                               .head = wire::EncodeHead(request, 0),
-                                               .reply_memory = context_.account->Take(context_.account->unit())});
+  return {.inbox = context_.inbox,
+          .tag = sweep.tag,
+          .head = wire::EncodeHead(request, 0),
+          .reply_memory = context_.account->Take(context_.account->unit())};
 }
 
 Result<ByteView> Pass::Take(Answer answer) {

@@ -47,7 +47,7 @@ class Pass {
     bool done = false;
   };
 
-  void Request(Sweep& sweep);
+  Call NextCall(Sweep& sweep);
 
   ReadContext& context_;
   WorkerInfo worker_;

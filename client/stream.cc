@@ -31,11 +31,15 @@ void Stream::Send() {
     if (replica.lacks || replica.sent >= end || !replica.retry.due()) continue;
     // Only while nothing is in flight, or frames could overtake one another.
     if (replica.sent == replica.answered) replica.worker = context_.shuffle.worker(replica.worker.id);
-    while (replica.sent < end) SendNext(replica);
+    std::vector<Call> calls;
+    while (replica.sent < end) calls.push_back(NextCall(replica));
+    context_.shuffle.session().transport().Send({replica.worker.id, replica.worker.address, v1::Hello::PUSH,
+                                                 confirming_ ? Transport::kCommitLane : context_.lane},
+                                                std::move(calls));
   }
 }
 
-void Stream::SendNext(Replica& replica) {
+Call Stream::NextCall(Replica& replica) {
   v1::Request request;
   v1::Stream* stream =
       confirming_ ? request.mutable_confirm()->mutable_stream() : request.mutable_push()->mutable_stream();
@@ -62,9 +66,7 @@ void Stream::SendNext(Replica& replica) {
   context_.shuffle.Sign(request);
   call.head = wire::EncodeHead(request, call.bulk.size());
   ++replica.sent;
-  context_.shuffle.session().transport().Send({replica.worker.id, replica.worker.address, v1::Hello::PUSH,
-                                               confirming_ ? Transport::kCommitLane : context_.lane},
-                                              std::move(call));
+  return call;
 }
 
 Result<bool> Stream::Take(const Answer& answer) {

@@ -65,7 +65,7 @@ class Stream {
 
   bool HasFailed(const Replica& replica) const;
   bool HasConfirmed(const Replica& replica) const { return confirming_ && replica.answered > counted_; }
-  void SendNext(Replica& replica);
+  Call NextCall(Replica& replica);
   Status NoteFailure(Replica& replica, const Answer& answer);
   bool CountAnswered();
 

@@ -37,14 +37,14 @@ class Link : public std::enable_shared_from_this<Link> {
         events_(context),
         timer_(context) {}
 
-  void Open(Call first) {
+  void Open(std::vector<Call> first) {
     v1::Request request;
     request.mutable_hello()->set_worker(static_cast<std::uint64_t>(route_.worker));
     request.mutable_hello()->set_purpose(route_.purpose);
     request.mutable_hello()->set_application(options_.application);
     request.set_token(options_.credentials.token());
     calls_.push_back({.head = wire::EncodeHead(request, 0)});
-    calls_.push_back(std::move(first));
+    std::ranges::move(first, std::back_inserter(calls_));
     Watch();
     const Result<HostPort> address = ParseHostPort(route_.address);
     if (!address.ok()) return Close({Code::kUnavailable, address.status().message()});
@@ -58,9 +58,9 @@ class Link : public std::enable_shared_from_this<Link> {
                             });
   }
 
-  void Send(Call call) {
+  void Send(std::vector<Call> calls) {
     const bool was_idle = calls_.empty();
-    calls_.push_back(std::move(call));
+    std::ranges::move(calls, std::back_inserter(calls_));
     if (was_idle) {
       moved_at_ = Now();
       if (timer_.expiry() > moved_at_ + options_.stall_limit) Watch();
@@ -103,7 +103,8 @@ class Link : public std::enable_shared_from_this<Link> {
         parts_ = {sending_.first, call.bulk};
       }
       const std::size_t left = parts_[0].size() + parts_[1].size();
-      const Io io = socket_->Send(parts_, false);
+      const bool more = sent_ + 1 < calls_.size() && !calls_[sent_ + 1].inbox.expired();
+      const Io io = socket_->Send(parts_, more);
       // Only the oldest call counts: a socket takes later ones even from a worker that is frozen.
       if (sent_ == 0 && parts_[0].size() + parts_[1].size() < left) moved_at_ = Now();
       // After a refusal the worker stops reading. Its reason is still to be read, so the reader closes.
@@ -235,12 +236,12 @@ class Transport::Loop {
       : options_(options), thread_(StartBackground("croupier-io", [this](const std::stop_token&) { Run(); })) {}
   ~Loop() { context_.stop(); }
 
-  void Send(Route route, Call call) {
-    asio::post(context_, [this, route = std::move(route), call = std::move(call)]() mutable {
-      if (const auto found = links_.find(route); found != links_.end()) return found->second->Send(std::move(call));
+  void Send(Route route, std::vector<Call> calls) {
+    asio::post(context_, [this, route = std::move(route), calls = std::move(calls)]() mutable {
+      if (const auto found = links_.find(route); found != links_.end()) return found->second->Send(std::move(calls));
       const auto link = std::make_shared<Link>(context_, route, options_, [this, route] { links_.erase(route); });
       links_.emplace(route, link);
-      link->Open(std::move(call));
+      link->Open(std::move(calls));
     });
   }
 
@@ -269,9 +270,9 @@ Transport::Transport(Options options)
 
 Transport::~Transport() = default;
 
-void Transport::Send(Route route, Call call) {
+void Transport::Send(Route route, std::vector<Call> calls) {
   Loop& loop = *loops_[route.lane % loops_.size()];
-  loop.Send(std::move(route), std::move(call));
+  loop.Send(std::move(route), std::move(calls));
 }
 
 }  // namespace croupier::client

@@ -30,7 +30,8 @@ class Transport {
   static constexpr std::uint32_t kCommitLane = 0;
   std::uint32_t NextLane() { return 1 + next_lane_++ % lanes_; }
 
-  void Send(Route route, Call call);
+  // `calls` is not empty. They share packets as far as they fit.
+  void Send(Route route, std::vector<Call> calls);
 
  private:
   class Loop;

@@ -27,8 +27,10 @@ class Socket {
 
   // Each advances its argument past the bytes that it has moved.
   Io Receive(MutableByteView& to);
+  // With `more`, a last packet that is not full waits for the next call, or for 200 ms.
   Io Send(std::span<ByteView, 2> parts, bool more);
 
+  bool has_unread() const { return !unread_.empty(); }  // Whether bytes are known to wait for Receive.
   bool encrypted() const { return tls_ != nullptr; }
   std::uint64_t moved() const { return moved_; }           // In both directions, so far.
   const std::string& problem() const { return problem_; }  // After kClosed.

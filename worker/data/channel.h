@@ -35,6 +35,7 @@ class Channel {
   Io SendFile(File& file, std::uint64_t& offset, std::size_t& size);
   bool file_failed() const { return file_failed_; }  // Whether SendFile gave kClosed for the file's fault.
   void FinishSending();
+  bool has_unread() const { return socket_.has_unread(); }
 
   // What the connection is doing, which decides how long its peer may take.
   void Idle();                                    // Between requests. The next byte ends this.

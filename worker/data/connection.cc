@@ -24,6 +24,9 @@ template <typename T>
 using Task = asio::awaitable<T, Executor>;
 constexpr asio::use_awaitable_t<Executor> kAwait;
 
+// How long a reader that never pauses keeps its thread. Each turn's end costs a wake-up of another thread.
+constexpr Duration kTurn = std::chrono::milliseconds(1);
+
 // Each step returns whether the connection is still usable.
 class Connection {
  public:
@@ -80,8 +83,11 @@ class Connection {
     co_return true;
   }
 
-  // It always resumes through the context's queue, so a peer that never pauses still takes turns with the others.
+  // But for a read within its turn, it resumes through the context's queue, behind the other connections.
   Task<Result<Buffer>> Reserve(const Peer& peer) {
+    if (std::chrono::steady_clock::now() < turn_end_) {
+      if (std::optional<Buffer> buffer = service_.TryReserve(peer, request_, bulk_size_)) co_return *std::move(buffer);
+    }
     std::optional<Result<Buffer>> granted;
     std::atomic<bool> half_done = false;  // Of the request and the grant, whichever ends last resumes.
     const auto start = [&](auto handler) {
@@ -93,6 +99,7 @@ class Connection {
       if (half_done.exchange(true)) asio::defer(std::move(*resume));  // Unlike a post, this wakes no other thread.
     };
     co_await asio::async_initiate<decltype(kAwait), void()>(start, kAwait);
+    StartTurn();
     co_return std::move(granted).value();  // NOLINT(bugprone-unchecked-optional-access): set before the resumption.
   }
 
@@ -101,9 +108,11 @@ class Connection {
     channel_->Expect(answer.bulk && answer.bulk->holds_memory() ? &service_.PoolFor(request_) : nullptr);
     std::array<ByteView, 2> parts{head, {}};
     if (!answer.bulk || answer.bulk->pieces().empty()) co_return co_await Send(parts, false);
+    // A reader asks for tallies and blocks at once, and needs both, so one packet and one wake-up do for the two.
+    const bool blocks_follow = request_.has_tally() && channel_->has_unread();
     for (const Pull::Piece& piece : answer.bulk->pieces()) {
       if (piece.file == nullptr) parts[1] = answer.bulk->BytesOf(piece);
-      const bool more = piece.file != nullptr || &piece != &answer.bulk->pieces().back();
+      const bool more = piece.file != nullptr || &piece != &answer.bulk->pieces().back() || blocks_follow;
       if (!co_await Send(parts, more)) co_return false;
       if (piece.file != nullptr) {
         if (!co_await SendFile(piece)) co_return false;
@@ -156,8 +165,11 @@ class Connection {
     const auto kind = io == Io::kWantRead ? Events::wait_read : Events::wait_write;
     const auto token = asio::as_tuple(kAwait);
     const auto outcome = co_await events_.async_wait(kind, token);
+    StartTurn();
     co_return !std::get<0>(outcome);
   }
+
+  void StartTurn() { turn_end_ = std::chrono::steady_clock::now() + kTurn; }
 
   using Events = asio::posix::basic_stream_descriptor<Executor>;
 
@@ -167,6 +179,7 @@ class Connection {
   std::string head_;
   v1::Request request_;
   std::size_t bulk_size_ = 0;
+  TimePoint turn_end_;
 };
 
 // Running out of memory, or of room in the kernel's event table, ends that one connection.

@@ -50,6 +50,14 @@ std::size_t MaxBytes(const v1::Fetch& fetch) {
   return std::clamp<std::size_t>(fetch.max_bytes(), wire::kMinFetchSize, kMaxFrameSize);
 }
 
+bool IsRead(const Peer& peer, const v1::Request& request, std::size_t bulk_size) {
+  return !peer.pushes && bulk_size == 0 && (request.has_tally() || request.has_fetch());
+}
+
+std::size_t ReplyMemory(const v1::Request& read) {
+  return read.has_tally() ? wire::kMinFetchSize : std::min(MaxBytes(read.fetch()), kFetchBuffer);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<DataService>> DataService::Create(Storage& storage, const WorkerMemory& memory,
@@ -113,18 +121,21 @@ void DataService::Reserve(const Peer& peer, const v1::Request& request, std::siz
                           BufferPool::Grant grant) {
   const profiler::Label label(peer.application);
   if (const Result<Caller> caller = Admit(request); !caller.ok()) return grant(caller.status());
-  const bool reads = !peer.pushes && bulk_size == 0;
   if (peer.pushes && request.has_push()) {
     storage_.Reserve(peer.owner, bulk_size, std::move(grant));
   } else if (peer.pushes && request.has_confirm()) {
     confirms_.Acquire(peer.owner, bulk_size, std::move(grant));
-  } else if (reads && request.has_tally()) {
-    fetches_.Acquire(peer.owner, wire::kMinFetchSize, std::move(grant));
-  } else if (reads && request.has_fetch()) {
-    fetches_.Acquire(peer.owner, std::min(MaxBytes(request.fetch()), kFetchBuffer), std::move(grant));
+  } else if (IsRead(peer, request, bulk_size)) {
+    fetches_.Acquire(peer.owner, ReplyMemory(request), std::move(grant));
   } else {
     grant(Status(Code::kInvalid, "the request is not of this connection's purpose"));
   }
+}
+
+std::optional<Buffer> DataService::TryReserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size) {
+  const profiler::Label label(peer.application);
+  if (!IsRead(peer, request, bulk_size) || !Admit(request).ok()) return std::nullopt;
+  return fetches_.TryAcquire(peer.owner, ReplyMemory(request));
 }
 
 BufferPool& DataService::PoolFor(const v1::Request& request) {

@@ -33,6 +33,8 @@ class DataService {
 
   // Grants, now or later, the memory for the request's bulk or for its reply; or refuses the request.
   void Reserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size, BufferPool::Grant grant);
+  // The same for a sound read whose memory is free now, and nothing for any other request.
+  std::optional<Buffer> TryReserve(const Peer& peer, const v1::Request& request, std::size_t bulk_size);
   // Where that memory comes from.
   BufferPool& PoolFor(const v1::Request& request);
   // Where in it the request's bulk goes.
