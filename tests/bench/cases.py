@@ -16,6 +16,7 @@ CASES: dict[str, Callable[[Plan], list[Figure]]] = {
     "cold": data_path.cold_reads,
     "skew": data_path.skew,
     "small": data_path.small,
+    "idle": service.idle_again,
     "spark": against_spark,
     "profiler": service.profiler_cost,
     "restart": service.restart,

@@ -22,11 +22,12 @@ class Load:
     partitions: int
     hot_size: int = 0
 
-    def step(self, name: str) -> float:
+    def command(self, step: str) -> list[str]:
         shape = (self.size, self.maps, self.partitions, self.hot_size)
-        return float(
-            run_json(BUILD / "tests/bin/shuffle_load", self.running.master.info["rpc"], name, *shape)["seconds"]
-        )
+        return [str(BUILD / "tests/bin/shuffle_load"), self.running.master.info["rpc"], step, *map(str, shape)]
+
+    def step(self, name: str) -> float:
+        return float(run_json(*self.command(name))["seconds"])
 
     @contextmanager
     def on_disk(self, merged: bool = True) -> Iterator[Daemon]:
@@ -179,7 +180,7 @@ def small(plan: Plan) -> list[Figure]:
             worker = running.workers[0]
             return {
                 ("a new worker is ready", "s"): worker.start_seconds,
-                ("an idle worker's memory", "MB"): worker.counter("status", "VmRSS") * 1024 / 1e6,
+                ("a new worker's memory", "MB"): worker.counter("status", "VmRSS") * 1024 / 1e6,
                 ("a shuffle of 1 MB, 4 x 4", "ms"): Load(running, 10**6, 4, 4).step("repeat") * 1000,
             }
 

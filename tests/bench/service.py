@@ -2,8 +2,10 @@
 
 import subprocess
 import time
+from collections.abc import Sequence
 
-from harness import BUILD, Cluster, Figure, Plan, Round, cluster, run_json, wall_seconds
+from data_path import Load
+from harness import BUILD, Cluster, Figure, Plan, Round, cluster, run_json, wait_until, wall_seconds
 
 
 def quietly(running: Cluster, *words: object) -> float:
@@ -45,42 +47,67 @@ def fill(running: Cluster, plan: Plan, name: str, size: int, maps: int, partitio
 
 
 def restart(plan: Plan) -> list[Figure]:
-    """From kill -9 to a partition read, on a worker that holds 20 GiB."""
+    """From kill -9 to a partition read, on a worker that holds 20 GiB. The first one interrupts its flushes."""
     with cluster(plan) as running:
         fill(running, plan, "held/0", plan.size(20), 80, 2000)
         worker = running.workers[0]
 
-        def one_round() -> Round:
+        def seconds(partition: int) -> float:
             worker.process.kill()
             worker.process.wait()
             worker.start()
-            read = quietly(running, "read", "held/0", "--partition", 1000)
-            return {("restart with 20 GiB, to a partition read", "s"): worker.start_seconds + read}
+            return worker.start_seconds + quietly(running, "read", "held/0", "--partition", partition)
 
-        return plan.repeat(one_round)
+        values = [seconds(index * 2000 // plan.rounds) for index in range(plan.rounds)]
+        return [Figure("restart with 20 GiB, to a partition read", "s", values)]
 
 
 def fairness(plan: Plan) -> list[Figure]:
-    """A light application's speed beside one that saturates the worker."""
+    """A light application's speed beside one that saturates the worker with writes, and with reads."""
     with cluster(plan, settings=["worker.memory=128MiB"]) as running:
 
+        def bench(size: str, maps: int, partitions: int) -> list[str]:
+            shape = ["--bytes", size, "--maps", maps, "--partitions", partitions]
+            return running.command("bench", *shape, "--codec", "none", "--json")
+
         def light() -> float:
-            command = running.command("bench", "--bytes", "64MiB", "--maps", 4, "--partitions", 50, "--json")
-            return sum(wall_seconds(run_json(*command)) for _ in range(3))
+            return sum(wall_seconds(run_json(*bench("64MiB", 4, 50))) for _ in range(5))
+
+        def light_beside(command: Sequence[str]) -> float:
+            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as heavy:
+                try:
+                    time.sleep(0.5)
+                    seconds = light()
+                    if heavy.poll() is not None:
+                        raise RuntimeError(f"the heavy application ended early, with status {heavy.returncode}")
+                    return seconds
+                finally:
+                    heavy.terminate()
 
         def one_round() -> Round:
             alone = light()
-            command = running.command(
-                "bench", "--bytes", "1TiB", "--maps", 1000, "--partitions", 200, "--codec", "none"
-            )
-            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as heavy:
-                time.sleep(0.5)
-                beside = light()
-                heavy.terminate()
+            beside_writer = light_beside(bench("1TiB", 1000, 200))
             running.await_deletion()
-            return {("a light application's speed beside a heavy one", "x alone"): alone / beside}
+            load = Load(running, plan.size(1), 200, 200)
+            load.step("write")
+            beside_reader = light_beside(load.command("reread"))
+            load.delete()
+            return {
+                ("a light application's speed beside a heavy writer", "x alone"): alone / beside_writer,
+                ("a light application's speed beside a heavy reader", "x alone"): alone / beside_reader,
+            }
 
         return plan.repeat(one_round)
+
+
+def idle_again(plan: Plan) -> list[Figure]:
+    """A worker's memory once it has given back the arena after a shuffle. It runs once."""
+    with cluster(plan) as running:
+        running.bench(plan.size(2), 256, 2000)
+        worker = running.workers[0]
+        wait_until(lambda: worker.counter("status", "RssShmem") < 1024, "the arena's release", pause=1)
+        time.sleep(2)
+        return [Figure("a worker's memory, idle after 2 GiB", "MB", [worker.counter("status", "VmRSS") * 1024 / 1e6])]
 
 
 def planning(plan: Plan) -> list[Figure]:

@@ -4,6 +4,7 @@
 // Usage: shuffle_load MASTER STEP BYTES MAPS PARTITIONS HOT_BYTES
 //   write    load/0, whose middle partition has HOT_BYTES in place of its share, unless that is 0
 //   read     each partition of load/0 by itself
+//   reread   the same again and again, for a minute
 //   slices   the middle partition of load/0, in 20 map ranges
 //   repeat   whole shuffles on one client, from creation to the last byte; prints the median
 
@@ -103,6 +104,11 @@ double Run(const Client& client, std::string_view step, const ShuffleOptions& sh
   const Shuffle shuffle = client.CreateShuffle(0, shape);
   if (step == "write") return Seconds([&] { job.Write(shuffle); });
   if (step == "read") return Seconds([&] { job.Read(shuffle); });
+  if (step == "reread") {
+    double seconds = 0;
+    while (seconds < 60) seconds += Seconds([&] { job.Read(shuffle); });
+    return seconds;
+  }
   CROUPIER_CHECK(step == "slices");
   return Seconds([&] { job.ReadInSlices(shuffle, job.middle(), kSlices); });
 }
