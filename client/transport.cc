@@ -95,7 +95,7 @@ class Link : public std::enable_shared_from_this<Link> {
     while (!closed_ && sent_ < calls_.size()) {
       if (parts_[0].empty() && parts_[1].empty()) {
         const Call& call = calls_[sent_];
-        if (call.inbox.expired() && (greeted_ || sent_ > 0)) {
+        if (call.inbox.expired() && !next_promised_ && (greeted_ || sent_ > 0)) {
           calls_.erase(calls_.begin() + static_cast<std::ptrdiff_t>(sent_));
           continue;
         }
@@ -103,8 +103,8 @@ class Link : public std::enable_shared_from_this<Link> {
         parts_ = {sending_.first, call.bulk};
       }
       const std::size_t left = parts_[0].size() + parts_[1].size();
-      const bool more = sent_ + 1 < calls_.size() && !calls_[sent_ + 1].inbox.expired();
-      const Io io = socket_->Send(parts_, more);
+      next_promised_ = sent_ + 1 < calls_.size() && !calls_[sent_ + 1].inbox.expired();
+      const Io io = socket_->Send(parts_, next_promised_);
       // Only the oldest call counts: a socket takes later ones even from a worker that is frozen.
       if (sent_ == 0 && parts_[0].size() + parts_[1].size() < left) moved_at_ = Now();
       // After a refusal the worker stops reading. Its reason is still to be read, so the reader closes.
@@ -219,7 +219,8 @@ class Link : public std::enable_shared_from_this<Link> {
   std::size_t sent_ = 0;
   std::pair<std::string, std::shared_ptr<const void>> sending_;  // Owns what `parts_` points to.
   std::array<ByteView, 2> parts_;
-  bool write_waits_ = true;  // Also for the connection to open.
+  bool next_promised_ = false;  // The socket holds a packet back for the next call, so that must leave.
+  bool write_waits_ = true;     // Also for the connection to open.
 
   Stage stage_ = Stage::kPrefix;
   MutableByteView wanted_;

@@ -30,7 +30,7 @@ class Transport {
   static constexpr std::uint32_t kCommitLane = 0;
   std::uint32_t NextLane() { return 1 + next_lane_++ % lanes_; }
 
-  // `calls` is not empty. They share packets as far as they fit.
+  // `calls` is not empty. Without TLS, they share packets.
   void Send(Route route, std::vector<Call> calls);
 
  private:

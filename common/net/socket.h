@@ -27,7 +27,7 @@ class Socket {
 
   // Each advances its argument past the bytes that it has moved.
   Io Receive(MutableByteView& to);
-  // With `more`, a last packet that is not full waits for the next call, or for 200 ms.
+  // With `more` and without TLS, a last packet that is not full waits for the next call, or for 200 ms.
   Io Send(std::span<ByteView, 2> parts, bool more);
 
   bool has_unread() const { return !unread_.empty(); }  // Whether bytes are known to wait for Receive.

@@ -41,15 +41,15 @@ class FrameView {
   // The first block of `partition` or of a later one; block_count() if there is none.
   std::uint32_t LowerBound(Partition partition) const;
 
-  // Readies the CPU's caches for `block`, if it is short, and for the directory beyond it. For those who read more
-  // frames in turns than the processor can foresee. g++ drops a call as one without effect, unless it is inlined first.
-  [[gnu::always_inline]] void Prefetch(std::uint32_t block) const {
+  // Readies the CPU's caches for the directory beyond `block`, which must exist, and for its bytes if they are fewer
+  // than `size_limit`. For those who read more frames in turns than the processor can foresee.
+  // g++ drops a call as one without effect, unless it is inlined first.
+  [[gnu::always_inline]] void Prefetch(std::uint32_t block, std::size_t size_limit) const {
     constexpr std::size_t kCacheLine = 64;
-    constexpr std::size_t kShort = 2 * kKiB;
     constexpr std::uint32_t kEntriesInLine = kCacheLine / sizeof(DirectoryEntry);
     __builtin_prefetch(directory_ + std::min(block + kEntriesInLine, count_) * sizeof(DirectoryEntry));
     const ByteView bytes = Blocks(block, block + 1);
-    if (bytes.size() >= kShort) return;
+    if (bytes.size() >= size_limit) return;
     for (std::size_t at = 0; at < bytes.size() + kCacheLine; at += kCacheLine) {
       __builtin_prefetch(bytes.data() + std::min(at, bytes.size()), 0, 2);
     }

@@ -109,7 +109,11 @@ class Access : public ClusterTest {
       return static_cast<Code>(reply.error().code());
     };
     const Code greeted = exchange(hello);
-    return request.has_hello() ? greeted : exchange(request);
+    if (request.has_hello()) return greeted;
+    // A denial must also hold for requests in quick succession, which take a shorter path.
+    Code code = exchange(request);
+    for (int repeat = 0; repeat < 5 && code == Code::kDenied; ++repeat) code = exchange(request);
+    return code;
   }
 
   const Keyring keyring_ = *Keyring::Parse(kSecret);

@@ -108,7 +108,8 @@ class Connection {
     channel_->Expect(answer.bulk && answer.bulk->holds_memory() ? &service_.PoolFor(request_) : nullptr);
     std::array<ByteView, 2> parts{head, {}};
     if (!answer.bulk || answer.bulk->pieces().empty()) co_return co_await Send(parts, false);
-    // A reader asks for tallies and blocks at once, and needs both, so one packet and one wake-up do for the two.
+    // A reader asks for tallies and blocks at once, and needs both, so the request that waits is nearly always its
+    // fetch. Then one packet and one wake-up do for the two replies.
     const bool blocks_follow = request_.has_tally() && channel_->has_unread();
     for (const Pull::Piece& piece : answer.bulk->pieces()) {
       if (piece.file == nullptr) parts[1] = answer.bulk->BytesOf(piece);

@@ -144,6 +144,7 @@ class Turns {
 
   bool empty() const { return queue_.empty() && heap_.empty(); }
 
+  // After the first Take, only for the frame that was taken last.
   void Add(Turn turn) {
     if (taken_ && turn.partition == taken_->partition + 1) {
       queue_.push_back(turn);
@@ -152,7 +153,6 @@ class Turns {
     }
   }
 
-  // Only the frame that was taken last may be added again.
   Turn Take() {
     if (heap_.empty() || (!queue_.empty() && heap_.top() > queue_.front())) {
       taken_ = queue_.front();
@@ -202,7 +202,7 @@ Result<Run> WriteRun(File& file, Run run, const Frames& frames, const AfterWrite
     next_block[rank] = end;
     if (end < view.block_count()) {
       turns.Add({view.partition(end), rank});
-      view.Prefetch(end);
+      view.Prefetch(end, kCopyBelow);
     }
   }
   RETURN_IF_ERROR(data.Finish());

@@ -28,6 +28,18 @@ TEST(BufferPool, ServesTheApplicationThatHoldsLeastFirst) {
   EXPECT_EQ(order, (std::vector{1, 1, 1, 2, 1}));
 }
 
+TEST(BufferPool, NoSmallRequestOvertakesOneThatWaits) {
+  std::string region(2 * BufferPool::kChunkSize, '\0');
+  BufferPool pool(region);
+  std::optional<Buffer> first = pool.TryAcquire(Owner(1), kSize);
+  bool served = false;
+  pool.Acquire(Owner(2), BufferPool::kChunkSize + kSize, [&](const Result<Buffer>& buffer) { served = buffer.ok(); });
+  EXPECT_FALSE(pool.TryAcquire(Owner(1), kSize));
+  first.reset();
+  EXPECT_TRUE(served);
+  EXPECT_TRUE(pool.TryAcquire(Owner(1), kSize));
+}
+
 TEST(BufferPool, RefusesAtOnceWhatCouldNeverFit) {
   std::string region(BufferPool::kChunkSize, '\0');
   BufferPool pool(region);

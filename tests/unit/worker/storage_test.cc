@@ -77,6 +77,25 @@ TEST(Storage, AnySelectionGivesItsBlocksWhateverFlushesAndCrashesCameBetween) {
   }
 }
 
+TEST(Storage, ARunOfDenseAndSparseFramesIsOrderedByPartitionMapAndSequence) {
+  StorageHarness disk;
+  ASSERT_TRUE(Succeeds(disk.Reopen()));
+  Blocks all;
+  for (const MapIndex map : {3, 0, 4, 1, 2}) {
+    for (std::uint32_t number = 0; number < 2; ++number) {
+      Blocks frame;
+      for (Partition partition = map; partition < 60; partition += partition < 30 ? 1 + map % 3 : 1 + map % 2) {
+        frame.push_back({partition, map, number, "x"});
+      }
+      ASSERT_TRUE(Succeeds(disk.Push(number, frame)));
+      all.insert(all.end(), frame.begin(), frame.end());
+    }
+  }
+  disk.Flush();
+  std::ranges::sort(all);
+  EXPECT_EQ(*disk.Fetch(), all);
+}
+
 TEST(Storage, TheSlicesOfASkewedPartitionCostAboutOneReadOfIt) {
   StorageHarness disk;
   ASSERT_TRUE(Succeeds(disk.Reopen()));
