@@ -19,7 +19,7 @@ constexpr std::size_t StagingLimit(std::uint32_t partitions) {
 // Longer runs would gain little, and would hold a disk for many seconds.
 inline constexpr std::uint64_t kLongEnoughRun = kGiB;
 
-// Flushing starts at this much. The rest of the arena takes in frames meanwhile.
+// Flushing starts at this much. Most of the rest takes in frames meanwhile.
 constexpr std::uint64_t PressureAt(std::uint64_t arena) { return arena / 10 * 7; }
 
 }  // namespace croupier

@@ -49,6 +49,11 @@ BufferPool::~BufferPool() {
   ASAN_UNPOISON_MEMORY_REGION(region_.data(), region_.size());
 }
 
+void BufferPool::KeepSpare(std::size_t size) {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(spare_, size) > size) ServeWaiters(std::move(lock));
+}
+
 std::size_t BufferPool::Charge(std::size_t size) {
   return size == 0 ? 0 : (size + kRedZone + kChunkSize - 1) / kChunkSize * kChunkSize;
 }
@@ -103,9 +108,15 @@ bool BufferPool::has_waiters() const {
   return !waiters_.empty();
 }
 
+std::size_t BufferPool::HeldBy(Owner owner) const {
+  const auto found = held_.find(owner);
+  return found == held_.end() ? 0 : found->second;
+}
+
 std::optional<Buffer> BufferPool::FindRoom(Owner owner, std::size_t size) {
   if (size == 0) return Buffer();
   const std::size_t charge = Charge(size);
+  if (used_ + charge + spare_ > capacity() && HeldBy(owner) >= spare_) return std::nullopt;
   // The lowest place that fits, so that the fewest pages are ever touched.
   for (const std::size_t from : {kSanitized ? last_end_ : 0, std::size_t{0}}) {
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
@@ -159,10 +170,7 @@ void BufferPool::Release(const Buffer& buffer, std::size_t keep) {
 }
 
 void BufferPool::ServeWaiters(std::unique_lock<std::mutex> lock) {
-  const auto held_by = [this](const Waiter& waiter) {
-    const auto found = held_.find(waiter.owner);
-    return found == held_.end() ? 0 : found->second;
-  };
+  const auto held_by = [this](const Waiter& waiter) { return HeldBy(waiter.owner); };
   std::vector<std::pair<Grant, Buffer>> granted;
   while (!waiters_.empty()) {
     const auto next = std::ranges::min_element(waiters_, {}, held_by);

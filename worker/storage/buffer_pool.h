@@ -65,6 +65,9 @@ class BufferPool {
   // For debugging: gives each later buffer a heap allocation of its own, where memory checkers see all of its life.
   void UseHeap() { on_heap_ = true; }
 
+  // From now on, the last `size` bytes that are free go only to owners that hold less than that.
+  void KeepSpare(std::size_t size);
+
   // What a buffer of `size` bytes takes from the pool.
   static std::size_t Charge(std::size_t size);
 
@@ -97,6 +100,7 @@ class BufferPool {
     Grant grant;
   };
 
+  std::size_t HeldBy(Owner owner) const;
   std::optional<Buffer> FindRoom(Owner owner, std::size_t size);
   Buffer Carve(Gaps::iterator gap, Owner owner, std::size_t offset, std::size_t size);
   void Release(const Buffer& buffer, std::size_t keep);
@@ -109,6 +113,7 @@ class BufferPool {
   mutable std::mutex mutex_;
   Gaps gaps_;
   std::size_t used_ = 0;
+  std::size_t spare_ = 0;
   std::size_t last_end_ = 0;
   std::unordered_map<Owner, std::size_t> held_;
   std::list<Waiter> waiters_;

@@ -10,7 +10,9 @@ namespace croupier::worker {
 Flusher::Flusher(const SlotContext& context)
     : context_(context),
       pool_(context.arena.pool()),
-      max_size_(context.disks.size() > 1 ? pool_.capacity() / 2 : pool_.capacity()) {}
+      max_size_(context.disks.size() > 1 ? pool_.capacity() / 2 : pool_.capacity()) {
+  KeepSpare();
+}
 
 Flusher::~Flusher() {
   std::unique_lock lock(mutex_);
@@ -49,7 +51,15 @@ Status Flusher::CheckRoom(std::size_t size) const {
   return room >= pool_.used() + size ? Status() : Refusal();
 }
 
+// A flush frees its memory only as it ends, so some is kept from heavy writers, and a light one need not wait. But hung
+// flushes may hold all the rest.
+void Flusher::KeepSpare() {
+  const bool stuck = std::ranges::any_of(busy_, [](const auto& flush) { return flush.first->hung(); });
+  pool_.KeepSpare(stuck ? 0 : pool_.capacity() / 8);
+}
+
 void Flusher::StartDue() {
+  KeepSpare();
   if (const Status catalog = context_.catalog.Health(); !catalog.ok()) return pool_.FailWaiters(catalog);
   while (!closing_) {
     Disk* disk = ChooseDisk();

@@ -39,6 +39,7 @@ class Flusher {
     std::uint64_t size;
   };
 
+  void KeepSpare();
   void StartDue();
   std::shared_ptr<Slot> ChooseSlot();
   Disk* ChooseDisk() const;

@@ -40,6 +40,27 @@ TEST(BufferPool, NoSmallRequestOvertakesOneThatWaits) {
   EXPECT_TRUE(pool.TryAcquire(Owner(1), kSize));
 }
 
+TEST(BufferPool, KeepsItsSpareForThoseWhoHoldLittle) {
+  std::string region(6 * BufferPool::kChunkSize, '\0');
+  BufferPool pool(region);
+  pool.KeepSpare(2 * BufferPool::kChunkSize);
+  std::vector<Buffer> held;
+  held.reserve(7);
+  std::vector<int> order;
+  for (const int owner : {1, 1, 1, 1, 1, 2, 2}) {
+    pool.Acquire(Owner(owner), kSize, [&, owner](Result<Buffer> buffer) {
+      order.push_back(owner);
+      held.push_back(*std::move(buffer));
+    });
+  }
+  EXPECT_EQ(order, (std::vector{1, 1, 1, 1, 2, 2}));
+  held[0].Shrink(0);
+  held[1].Shrink(0);
+  EXPECT_TRUE(pool.has_waiters());
+  held[2].Shrink(0);
+  EXPECT_FALSE(pool.has_waiters());
+}
+
 TEST(BufferPool, RefusesAtOnceWhatCouldNeverFit) {
   std::string region(BufferPool::kChunkSize, '\0');
   BufferPool pool(region);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <latch>
 #include <random>
 
 #include "tests/support/wait.h"
@@ -197,6 +198,35 @@ TEST(Storage, AShuffleDeletedDuringItsFlushLeavesNothing) {
   EXPECT_TRUE(std::filesystem::is_empty(disk.options.dirs[0] / "segments"));
   ASSERT_TRUE(Succeeds(disk.Reopen()));
   EXPECT_TRUE(disk.storage->Held().empty());
+}
+
+TEST(Storage, TheArenasLastEighthIsForLightWritersUnlessAFlushHangs) {
+  std::latch flushing(1);
+  std::latch recovered(1);
+  StorageHarness disk;
+  ASSERT_TRUE(Succeeds(disk.Reopen()));
+  ASSERT_TRUE(Succeeds(disk.Push(0, {{0, 0, 0, "a"}})));
+  BufferPool& pool = disk.storage->pool();
+  const std::optional<Buffer> heavy = pool.TryAcquire(Owner(1), pool.capacity() / 8 * 7 - kMiB);
+  EXPECT_TRUE(pool.TryAcquire(Owner(2), 2 * kMiB));
+  bool granted = false;
+  pool.Acquire(Owner(1), 2 * kMiB, [&](const Result<Buffer>& buffer) { granted = buffer.ok(); });
+
+  disk.Interpose(FileOperation::kWrite, ".seg", [&] {
+    flushing.count_down();
+    recovered.wait();
+  });
+  disk.storage->Maintain();
+  flushing.wait();
+  EXPECT_FALSE(granted);
+  disk.clock.Advance(HangDetector::kHungAfter);
+  disk.storage->Maintain();
+  EXPECT_TRUE(granted);
+
+  recovered.count_down();
+  disk.storage->WaitForDisks();
+  disk.Maintain();
+  EXPECT_FALSE(pool.TryAcquire(Owner(1), 2 * kMiB));
 }
 
 TEST(Storage, DirectoriesOnOneFileSystemCountItsSpaceOnce) {
