@@ -90,12 +90,17 @@ def growth(plan: Plan) -> list[Figure]:
     with cluster(plan) as running:
 
         def cost(factor: int, partitions: int) -> float:
-            return running.bench(size * factor, 256 * factor, partitions)["cpu_seconds"] / factor
+            """The better of two, as for the relay. The first also pays for deleting what came before."""
+            return min(running.bench(size * factor, 256 * factor, partitions)["cpu_seconds"] for _ in "ab") / factor
+
+        def relay_cost(factor: int) -> float:
+            return relay(plan, size * factor)["cpu_seconds"] / factor
 
         def one_round() -> Round:
             base = cost(1, 2000)
             return {
                 ("worker CPU per byte, 10 GiB", "x 1 GiB"): cost(10, 2000) / base,
+                ("relay CPU per byte, 10 GiB", "x 1 GiB"): relay_cost(10) / relay_cost(1),
                 ("worker CPU per byte, 2000 partitions", "x 200"): base / cost(1, 200),
                 ("worker CPU per byte, 20000 partitions", "x 2000"): cost(1, 20000) / base,
                 ("worker's peak memory", "x its limit"): running.workers[0].counter("status", "VmHWM") / (512 * 1024),

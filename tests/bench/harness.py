@@ -123,8 +123,11 @@ class Cluster:
         self.await_deletion()
         return result
 
+    def stores_data(self) -> bool:
+        return any(worker.segments() for worker in self.workers)
+
     def await_deletion(self) -> None:
-        wait_until(lambda: not any(worker.segments() for worker in self.workers), "the deletion")
+        wait_until(lambda: not self.stores_data(), "the deletion")
         time.sleep(0.3)
 
 

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from data_path import Load
 from harness import BUILD, Cluster, Figure, Plan, Round, cluster, run_json, wait_until, wall_seconds
@@ -63,38 +63,50 @@ def restart(plan: Plan) -> list[Figure]:
 
 
 def fairness(plan: Plan) -> list[Figure]:
-    """A light application's speed beside one that saturates the worker with writes, and with reads."""
-    with cluster(plan, settings=["worker.memory=128MiB"]) as running:
+    """Light applications' speed beside one that saturates their worker, from the smallest worker that is allowed."""
+    return [figure for memory in ("128MiB", "512MiB", "1536MiB") for figure in fairness_with(plan, memory)]
 
-        def bench(size: str, maps: int, partitions: int) -> list[str]:
+
+def fairness_with(plan: Plan, memory: str) -> list[Figure]:
+    """A writer that saturates another worker shows what is lost just by sharing the machine's cores."""
+    settings = [f"worker.memory={memory}"]
+    with cluster(plan, settings=settings) as running, cluster(plan, settings=settings) as other:
+
+        def bench(target: Cluster, size: str, maps: int, partitions: int) -> list[str]:
             shape = ["--bytes", size, "--maps", maps, "--partitions", partitions]
-            return running.command("bench", *shape, "--codec", "none", "--json")
+            return target.command("bench", *shape, "--codec", "none", "--json")
 
-        def light() -> float:
-            return sum(wall_seconds(run_json(*bench("64MiB", 4, 50))) for _ in range(5))
+        def seconds() -> dict[str, float]:
+            return {
+                size: sum(wall_seconds(run_json(*bench(running, size, 4, 50))) for _ in range(repeats))
+                for size, repeats in (("4MiB", 20), ("64MiB", 5))
+            }
 
-        def light_beside(command: Sequence[str]) -> float:
+        def seconds_beside(command: Sequence[str], saturated: Callable[[], bool]) -> dict[str, float]:
             with subprocess.Popen(command, stderr=subprocess.DEVNULL) as heavy:
                 try:
+                    wait_until(saturated, "the heavy application")
                     time.sleep(0.5)
-                    seconds = light()
+                    measured = seconds()
                     if heavy.poll() is not None:
                         raise RuntimeError(f"the heavy application ended early, with status {heavy.returncode}")
-                    return seconds
+                    return measured
                 finally:
                     heavy.terminate()
 
         def one_round() -> Round:
-            alone = light()
-            beside_writer = light_beside(bench("1TiB", 1000, 200))
-            running.await_deletion()
+            alone, beside = seconds(), {}
+            for name, target in (("a writer", running), ("another's writer", other)):
+                beside[name] = seconds_beside(bench(target, "1TiB", 1000, 200), target.stores_data)
+                target.await_deletion()
             load = Load(running, plan.size(1), 200, 200)
             load.step("write")
-            beside_reader = light_beside(load.command("reread"))
+            beside["a reader"] = seconds_beside(load.command("reread"), running.stores_data)
             load.delete()
             return {
-                ("a light application's speed beside a heavy writer", "x alone"): alone / beside_writer,
-                ("a light application's speed beside a heavy reader", "x alone"): alone / beside_reader,
+                (f"speed of {size} beside {name}, {memory} worker", "x alone"): alone[size] / slowed[size]
+                for size in alone
+                for name, slowed in beside.items()
             }
 
         return plan.repeat(one_round)
